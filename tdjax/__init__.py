@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tdjax.problem import chains as chains
     from tdjax.problem import features as features
     from tdjax.problem.analysis import analyze as analyze
+    from tdjax.problem.errors import InputError as InputError
     from tdjax.problem.mrp import MRP as MRP
     from tdjax.problem.readers import read_features as read_features
     from tdjax.problem.readers import read_mrp as read_mrp
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from tdjax.studies.rare import rare_tail as rare_tail
     from tdjax.views import plots as plots
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `tdjax --help` does not wait for JAX.
 _MODULES = {
@@ -36,6 +37,7 @@ _MODULES = {
     "plots": "views.plots",
 }
 _HOMES = {
+    "InputError": "problem.errors",
     "MRP": "problem.mrp",
     "Result": "results.result",
     "analyze": "problem.analysis",

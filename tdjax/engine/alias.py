@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine.indexing import take
+from tdjax.problem.errors import InputError
 
 COARSE_BITS, FINE_BITS = 32, 62
 TOLERANCE = 5e-5  # the relative error in a probability past which a chain gets fine draws
@@ -51,7 +52,7 @@ def alias_table(row: np.ndarray, probability: np.ndarray) -> tuple[AliasTable, n
     widths = 1 << log_widths
     firsts = np.cumsum(widths) - widths
     if widths.sum() > MAX_BUCKETS:
-        raise ValueError(
+        raise InputError(
             f"mrp: its {len(row):,} outcomes need {widths.sum():,} table entries; the limit is "
             f"{MAX_BUCKETS:,}. Drop its least likely transitions or merge states."
         )

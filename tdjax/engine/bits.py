@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine.clock import Clock
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 
 Key = tuple[Array, Array]
@@ -43,7 +44,7 @@ def seed_words(seed: Any) -> Any:
     if not isinstance(seed, Array):
         return np.array(divmod(whole("seed", seed, least=0, most=2**63 - 1), 2**32), np.uint32)
     if seed.shape != () or not jnp.issubdtype(seed.dtype, jnp.integer):
-        raise ValueError(f"seed: found an array of {seed.dtype}{seed.shape}. Pass one integer.")
+        raise InputError(f"seed: found an array of {seed.dtype}{seed.shape}. Pass one integer.")
     return jnp.stack([seed >> 16 >> 16, seed]).astype(jnp.uint32)
 
 

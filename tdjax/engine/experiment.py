@@ -17,6 +17,7 @@ from tdjax.methods.rule import Rule
 from tdjax.problem import features
 from tdjax.problem.analysis import Facts, analyze
 from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import whole
 from tdjax.problem.states import real_array
@@ -65,9 +66,9 @@ class Experiment:
         record = frozenset(_chosen("record", name, RECORDS) for name in record)
         stationary = isinstance(start, str) and start == "stationary"
         if _chosen("sampling", sampling, SAMPLINGS) == "iid" and not stationary:
-            raise ValueError('start: sampling="iid" draws every state from π. Leave out start=...')
+            raise InputError('start: sampling="iid" draws every state from π. Leave out start=...')
         if len({each.n_states for each in mrps}) > 1:
-            raise ValueError(
+            raise InputError(
                 f"mrp: found chains of {[each.n_states for each in mrps]} states. Those of one "
                 "sweep share their features, so simulate each size apart."
             )
@@ -133,7 +134,7 @@ class Experiment:
     def _resolve(self, method: Method, facts: Facts) -> tuple[Rule, dict[str, Any]]:
         rule, inputs = method.rule(facts, self.steps)
         if "proof" in self.record and not rule.linear:
-            raise ValueError(
+            raise InputError(
                 f'record: "proof" decomposes plain TD(0), and {method!r} shrinks, projects or '
                 "transforms its updates. Leave out one or the other."
             )
@@ -144,13 +145,13 @@ def _listed(name: str, value: Any, kind: type) -> list[Any]:
     items = list(value) if isinstance(value, list | tuple) else [value]
     if not items or not all(isinstance(item, kind) for item in items):
         example = "MRP(P, rewards, gamma)" if kind is MRP else "methods.single_stepsize()"
-        raise ValueError(f"{name}: found {value!r:.60}. Pass a tdjax.{example} or a list of them.")
+        raise InputError(f"{name}: found {value!r:.60}. Pass a tdjax.{example} or a list of them.")
     return items
 
 
 def _chosen(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if value not in choices:
-        raise ValueError(f"{name}: found {value!r}. Choose from {', '.join(choices)}.")
+        raise InputError(f"{name}: found {value!r}. Choose from {', '.join(choices)}.")
     return value
 
 
@@ -180,7 +181,7 @@ def _labels(methods: list[Method]) -> np.ndarray:
 def checked_theta0(theta0: Any, matrices: int, dim: int) -> np.ndarray:
     theta = np.zeros(dim) if theta0 is None else np.atleast_1d(real_array(theta0, "theta0"))
     if theta.shape not in {(dim,), (matrices, dim)}:
-        raise ValueError(f"theta0: found shape {theta.shape}. Give one weight a feature: ({dim},).")
+        raise InputError(f"theta0: found shape {theta.shape}. Give one weight a feature: ({dim},).")
     if not np.isfinite(theta).all():
-        raise ValueError("theta0: found NaN or infinity. Give finite weights.")
+        raise InputError("theta0: found NaN or infinity. Give finite weights.")
     return np.broadcast_to(theta, (matrices, dim))

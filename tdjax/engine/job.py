@@ -19,6 +19,7 @@ from tdjax.methods.rule import Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.errors import InputError
 
 GROUP = 16  # feature matrices that share a tile
 SPARSE_COST = 16  # a non-zero costs about as much as this many dense features
@@ -85,7 +86,7 @@ def _stays_sparse(facts: Sequence[Facts], rule: Rule, record: frozenset[str]) ->
     dim = facts[0].dim
     if rule.transform is not None or "proof" in record:  # Each of their steps touches all of θ.
         if dim > MAX_DENSIFIED and sparse.issparse(facts[0].phi):
-            raise ValueError(
+            raise InputError(
                 f"phi: an Optax transformation and the proof's terms need dense features, at most "
                 f"{MAX_DENSIFIED:,}; found {dim:,}. Leave them out, or use fewer features."
             )

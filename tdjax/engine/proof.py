@@ -16,6 +16,7 @@ from tdjax.methods.arithmetic import Sum, dot
 from tdjax.methods.update import Transition, td_error
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
+from tdjax.problem.errors import InputError
 
 TERMS = ("quadratic", "drift", "markov_noise", "martingale", "remainder", "sup_martingale")
 MAX_STATES, MAX_FEATURES = 5000, 64
@@ -32,7 +33,7 @@ class Poisson(NamedTuple):
     def of(cls, facts: Facts, iid: bool) -> "Poisson":
         mrp, pi = facts.mrp, facts.stationary
         if mrp.n_states > MAX_STATES or facts.dim > MAX_FEATURES:
-            raise ValueError(
+            raise InputError(
                 f'record: "proof" works up to {MAX_STATES:,} states and {MAX_FEATURES} features; '
                 f"found {mrp.n_states:,} and {facts.dim:,}. Use a smaller problem."
             )

@@ -19,6 +19,7 @@ from tdjax.engine.setting import Setting
 from tdjax.engine.stops import Stops
 from tdjax.engine.tile import Tile
 from tdjax.engine.tuning import layout_for
+from tdjax.problem.errors import InputError
 
 MAX_RUNS = 2**32
 
@@ -71,7 +72,7 @@ def prepare(
         record=record,
     )
     if np.dtype(experiment.dtype) > widest:
-        raise ValueError("dtype: JAX has float64 disabled. Work inside `with jax.enable_x64():`.")
+        raise InputError("dtype: JAX has float64 disabled. Work inside `with jax.enable_x64():`.")
     parts = parts_of(experiment)
     for part in parts if pallas else ():
         require_kernel(part.job, part.groups, platform)
@@ -93,13 +94,13 @@ def rollout(plan: Plan, seed: Any, runs: Any) -> dict[str, Array]:
     """
     runs = runs if isinstance(runs, Array) else np.asarray(runs)
     if runs.ndim != 1 or not runs.size or runs.dtype.kind not in "iu":
-        raise ValueError(
+        raise InputError(
             f"runs: found {runs.dtype}{runs.shape}. Pass run numbers, such as jnp.arange(4096)."
         )
     if isinstance(runs, np.ndarray) and not 0 <= runs.min() <= runs.max() < MAX_RUNS:
-        raise ValueError(f"runs: run numbers go from 0 to {MAX_RUNS - 1:,}.")
+        raise InputError(f"runs: run numbers go from 0 to {MAX_RUNS - 1:,}.")
     if plan.steps.dtype != jax.dtypes.canonicalize_dtype(plan.steps.dtype):
-        raise ValueError("plan: it is in float64. Call rollout inside `with jax.enable_x64():`.")
+        raise InputError("plan: it is in float64. Call rollout inside `with jax.enable_x64():`.")
     return _rollout(plan, bits.seed_words(seed), runs.astype(np.uint32))
 
 

@@ -13,6 +13,7 @@ from tdjax.engine.layout import Layout
 from tdjax.methods.arithmetic import UNROLLED_TERMS, dot
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
+from tdjax.problem.errors import InputError
 
 ERRORS = ("potential", "param_error", "value_error")
 EXTRA_ERRORS = ("true_error", "bellman_error")  # these need the value function or an inverse
@@ -46,7 +47,7 @@ def _bellman_matrix(facts: Facts) -> Any:
     if linear.is_diagonal(covariance):
         return A.T @ (sparse.diags_array(1 / covariance.diagonal()) @ A)
     if facts.dim > MAX_INVERTED:
-        raise ValueError(
+        raise InputError(
             f"record: the Bellman error inverts a {facts.dim:,} × {facts.dim:,} matrix; the limit "
             f'is {MAX_INVERTED:,} overlapping features. Leave out record="errors".'
         )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tdjax.engine.clock import Clock
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 
 MAX_STEPS = 2**53  # floats count exactly up to here
@@ -69,7 +70,7 @@ def checkpoint_steps(checkpoints: Any, steps: int) -> np.ndarray:
         index = np.arange(count)
         return np.maximum.accumulate(spaced - index) + index
     if np.ndim(checkpoints) > 1 or not 0 < len(checkpoints) <= MAX_CHECKPOINTS:
-        raise ValueError(
+        raise InputError(
             f"checkpoints: found shape {np.shape(checkpoints)}. Pass a count, or a list of 1 to "
             f"{MAX_CHECKPOINTS:,} steps."
         )

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from tdjax.methods.method import positive
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability, whole
 
 
 def _required(name: str, value: Any, *, sweep: bool = True) -> Any:
     if value is None:
-        raise ValueError(f"{name}: found None. Pass a finite number above 0, or leave it out.")
+        raise InputError(f"{name}: found None. Pass a finite number above 0, or leave it out.")
     return positive(name, value, sweep=sweep)
 
 

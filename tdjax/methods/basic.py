@@ -6,6 +6,7 @@ from tdjax.methods.arguments import checked
 from tdjax.methods.method import Inputs, Method, positive
 from tdjax.methods.rule import AVERAGES, Rule
 from tdjax.methods.schedules import Decay
+from tdjax.problem.errors import InputError
 
 CITATION = "Lee and Orabona 2026"
 
@@ -59,11 +60,11 @@ def td(
     if transform is None and _is_transformation(stepsize):
         stepsize, transform = 1.0, stepsize
     if transform is not None and not _is_transformation(transform):
-        raise ValueError(f"transform: found {transform!r}. Pass one such as optax.adam(0.01).")
+        raise InputError(f"transform: found {transform!r}. Pass one such as optax.adam(0.01).")
     if average not in AVERAGES:
-        raise ValueError(f"average: found {average!r}. Choose from {', '.join(AVERAGES)}.")
+        raise InputError(f"average: found {average!r}. Choose from {', '.join(AVERAGES)}.")
     if stepsize is None:
-        raise ValueError("stepsize: found None. Pass a number or a function of t.")
+        raise InputError("stepsize: found None. Pass a number or a function of t.")
     arguments = {
         "stepsize": stepsize if callable(stepsize) else positive("stepsize", stepsize),
         "average": average,

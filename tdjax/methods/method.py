@@ -9,6 +9,7 @@ import numpy as np
 from tdjax.methods.derived import DERIVED
 from tdjax.methods.rule import Rule
 from tdjax.problem.analysis import Facts
+from tdjax.problem.errors import InputError
 
 
 class Inputs:
@@ -72,7 +73,7 @@ class Method:
         )
         for name, number in {"stepsize": scale, "radius": radius}.items():
             if number is not None and not ((number > 0) & (number < np.inf)).all():
-                raise ValueError(
+                raise InputError(
                     f"method: the {name} of {self!r} is zero or infinite on this problem, with "
                     f"γ = {facts.mrp.gamma:g}, r∞ = {facts.r_inf:g} and T = {steps:,}. "
                     + ("Pass radius=..." if name == "radius" else "Choose another method.")
@@ -105,5 +106,5 @@ def positive(name: str, value: Any, *, least: float = 0, sweep: bool = True) -> 
         or not 0 < numbers.size == np.unique(numbers).size
         or not (np.isfinite(numbers) & (numbers > 0) & (numbers >= least)).all()
     ):
-        raise ValueError(f"{name}: found {value!r}. Pass {wanted}.")
+        raise InputError(f"{name}: found {value!r}. Pass {wanted}.")
     return numbers.astype(float) if numbers.ndim else float(numbers)

@@ -11,6 +11,7 @@ from jax import Array
 
 from tdjax.methods.schedules import Decay, staged_schedule
 from tdjax.methods.transform import Transform
+from tdjax.problem.errors import InputError
 
 AVERAGES = ("stepsize", "uniform", "tail", "last")
 MAX_THINNING = 2**31 - 1
@@ -63,7 +64,7 @@ class Rule:
         # A gap longer than the horizon makes no update, however long it is.
         thin = self.thin and min(self.thin, max(steps + 1, MAX_THINNING))
         if thin is not None and thin > MAX_THINNING:
-            raise ValueError(
+            raise InputError(
                 f"thin: this keeps one transition in {self.thin:.3g}; the limit is one in "
                 f"{MAX_THINNING:,}. Use a method that keeps more of its data."
             )

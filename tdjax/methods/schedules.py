@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.staging import Staged
+from tdjax.problem.errors import InputError
 
 MAX_TABULATED = 10**7
 
@@ -62,14 +63,14 @@ def _evaluate(schedule: Staged, times: Array) -> Array:
 
 def _tabulated(schedule: Callable[[int], float], updates: int, dtype: Any) -> Tabulated:
     if updates > MAX_TABULATED:
-        raise ValueError(
+        raise InputError(
             f"stepsize: JAX cannot trace this function, so it is tabulated, which works up to "
             f"{MAX_TABULATED:,} updates, not {updates:,}. Write it with jax.numpy."
         )
     try:
         values = np.fromiter(map(schedule, range(updates)), dtype, updates)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"stepsize: the function raised {error!r}. It must give one number for each "
             f"t from 0 to {updates - 1}."
         ) from error
@@ -83,7 +84,7 @@ def _check(times: np.ndarray, values: np.ndarray) -> None:
     finite = np.isfinite(values)
     rounding = 1e-6 * values.max(where=finite, initial=0)  # A decay to 0 may end just below it.
     if (bad := np.flatnonzero(~finite | (values < -rounding))).size:
-        raise ValueError(
+        raise InputError(
             f"stepsize: found {values[bad[0]]:g} at t = {times[bad[0]]:.0f}. A stepsize is finite "
             "and not negative, and t starts at 0."
         )

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from tdjax.methods.staging import Staged
+from tdjax.problem.errors import InputError
 
 PROBE_STEPS = 10**6
 
@@ -37,14 +38,14 @@ class Transform(NamedTuple):
         init = Staged.of(lambda theta: settled(transformation.init(theta)), theta)
         state = jax.eval_shape(init, theta)
         if steps >= 2**31 and any(leaf.dtype == np.int32 for leaf in jax.tree.leaves(state)):
-            raise ValueError(
+            raise InputError(
                 f"transform: its 32-bit step counter cannot reach {steps:,}. "
                 'Use dtype="float64", which widens it.'
             )
         staged = Staged.of(update, theta, state, theta)
         response = float(_first_response(init, staged, theta))
         if not abs(response) > 0:
-            raise ValueError(
+            raise InputError(
                 f"transform: it answered a constant gradient with {response:g} for "
                 f"{PROBE_STEPS:,} steps, so its sign is unknown. Check its learning rate."
             )

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.problem import features, linear
+from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.states import is_pandas, listing, real_array
 from tdjax.problem.validation import read_only
@@ -84,7 +85,7 @@ class Facts:
         """f(θ) − f(θ*) = eᵀAe with e = θ − θ*, over any leading axes of `theta`."""
         theta = real_array(theta, "theta")
         if theta.shape[-1:] != (self.dim,):
-            raise ValueError(
+            raise InputError(
                 f"theta: found shape {theta.shape}. Its last axis must hold {self.dim} weights."
             )
         error = (theta - self.theta_star).reshape(-1, self.dim)
@@ -118,18 +119,18 @@ def analyze(mrp: MRP, phi: Any = None, *, tau: float | None = None) -> Facts:
     (array([[0.625]]), array([[0.175]]))
     """
     if not isinstance(mrp, MRP):
-        raise ValueError(f"mrp: found {type(mrp).__name__}. Build one with MRP(P, rewards, gamma).")
+        raise InputError(f"mrp: found {type(mrp).__name__}. Build one with MRP(P, rewards, gamma).")
     if tau is not None and not 1 <= tau < np.inf:
-        raise ValueError(f"tau: found {tau!r}. A mixing time is a finite number, at least 1.")
+        raise InputError(f"tau: found {tau!r}. A mixing time is a finite number, at least 1.")
     phi = checked_features(features.tabular(mrp.n_states) if phi is None else phi, mrp)
     pi = mrp.stationary
     weighted = (sparse.diags_array(pi) @ phi if sparse.issparse(phi) else pi[:, None] * phi).T
     covariance, A = weighted @ phi, weighted @ (mrp.bellman_matrix @ phi)
     live = covariance.diagonal() > 0
     if not live.any():
-        raise ValueError("phi: every feature is zero on the states that the chain keeps visiting.")
+        raise InputError("phi: every feature is zero on the states that the chain keeps visiting.")
     if (dependent := linear.dependent_columns(_block(covariance, live))).size:
-        raise ValueError(
+        raise InputError(
             f"phi: columns {listing(np.flatnonzero(live)[dependent])} are linearly dependent on "
             f"the {np.count_nonzero(pi):,} states that the chain keeps visiting (to working "
             "precision), so θ* is not unique. Drop some of those columns."
@@ -154,7 +155,7 @@ def checked_features(phi: Any, mrp: MRP) -> Any:
     if phi.ndim != 2 or phi.shape[0] != n or phi.shape[1] == 0:
         hint = " Transpose it." if phi.ndim == 2 and phi.shape[1] == n else ""
         hint = " Analyse a stack one matrix at a time." if phi.ndim == 3 else hint
-        raise ValueError(
+        raise InputError(
             f"phi: found shape {phi.shape}. It needs one row for each of the {n} states and one "
             f"column for each feature.{hint}"
         )
@@ -164,14 +165,14 @@ def checked_features(phi: Any, mrp: MRP) -> Any:
         phi.sum_duplicates()
         phi.eliminate_zeros()
     elif phi.shape[1] > MAX_DENSE_FEATURES:
-        raise ValueError(
+        raise InputError(
             f"phi: found {phi.shape[1]:,} dense features; the limit is {MAX_DENSE_FEATURES:,}. "
             "Pass a scipy.sparse matrix."
         )
     if not np.isfinite(phi.data if sparse.issparse(phi) else phi).all():
         entries = sparse.coo_array(phi)
         bad = np.argmin(np.isfinite(entries.data))
-        raise ValueError(
+        raise InputError(
             f"phi: found {entries.data[bad]} in row {mrp.states.name(entries.row[bad])}, "
             f"column {entries.col[bad]}. Replace it with a finite number."
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdjax.problem.episodes import with_episodes
+from tdjax.problem.errors import InputError
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import States
@@ -28,7 +29,7 @@ def build_chain(
         require_rows(outcomes, states, name)
         terminal = np.zeros(states.count, dtype=bool)
         if restart is not None:
-            raise ValueError("restart: only episodes restart. Pass episodic=True as well.")
+            raise InputError("restart: only episodes restart. Pass episodic=True as well.")
     return Chain(canonical(outcomes, states.count), states, read_only(terminal), restart)
 
 
@@ -38,17 +39,17 @@ def checked_gamma(gamma: Any, chain: Chain) -> float:
     except (TypeError, ValueError):
         value = np.nan
     if not 0 <= value <= 1:
-        raise ValueError(f"gamma: found {gamma!r}. The discount must be a number from 0 to 1.")
+        raise InputError(f"gamma: found {gamma!r}. The discount must be a number from 0 to 1.")
     if chain.restart is None:
         if value == 1:
-            raise ValueError(
+            raise InputError(
                 "gamma: 1 is allowed only for episodic tasks. Use a discount below 1, or pass "
                 "episodic=True if absorbing states end an episode."
             )
     elif (stuck := np.flatnonzero(chain.endless & chain.played)).size:
         named = chain.states.names(stuck)
         if value == 1:
-            raise ValueError(
+            raise InputError(
                 f"gamma: 1 needs every episode to end, but from state {named} it may go on for "
                 "ever. Use a discount below 1."
             )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdjax.problem import chains, features
+from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 
 GYM = "gym:"
@@ -48,10 +49,10 @@ def builtin_model(spec: str, gamma: float | None = None, policy: Any = None) -> 
     else:
         build = _builder(spec, MODELS, "model", also=", gym:ID")
         if policy is not None:
-            raise ValueError(f"policy: {_name(spec)} has no actions to choose. Leave it out.")
+            raise InputError(f"policy: {_name(spec)} has no actions to choose. Leave it out.")
         settings = _settings(spec, build)
         if gamma is not None and settings.get("gamma", gamma) != gamma:
-            raise ValueError(f"gamma: found both {gamma} and {spec!r}. Give the discount once.")
+            raise InputError(f"gamma: found both {gamma} and {spec!r}. Give the discount once.")
         mrp = build(**settings | given)
     return mrp, builtin_features(USUAL_FEATURES.get(_name(spec), "tabular"), mrp)
 
@@ -76,7 +77,7 @@ def _name(spec: str) -> str:
 
 def _builder(spec: str, table: Mapping[str, Any], kind: str, also: str = "") -> Any:
     if _name(spec) not in table:
-        raise ValueError(
+        raise InputError(
             f"{kind}: nothing built in is called {spec.partition(':')[0]!r}. "
             f"Choose from {', '.join(table)}{also}."
         )
@@ -93,14 +94,14 @@ def _settings(spec: str, build: Callable[..., Any]) -> dict[str, Any]:
         key, _, text = (part.strip() for part in item.partition("="))
         key = key.replace("-", "_")
         if key not in valid:
-            raise ValueError(
+            raise InputError(
                 f"{spec}: {_name(spec)} has no parameter {key!r}. "
                 f"It takes {', '.join(valid) or 'none'}."
             )
         if key in settings:
-            raise ValueError(f"{spec}: {key} is set twice. Set it once.")
+            raise InputError(f"{spec}: {key} is set twice. Set it once.")
         try:
             settings[key] = int(text) if text.isdecimal() else float(text)
         except ValueError:
-            raise ValueError(f"{spec}: {key} needs a number, but found {text!r}.") from None
+            raise InputError(f"{spec}: {key} needs a number, but found {text!r}.") from None
     return settings

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import States
 from tdjax.problem.validation import canonical, read_only, select
@@ -67,7 +68,7 @@ def skipping_terminal(
 ) -> np.ndarray:
     """A law of first states. An episode that begins in a terminal one has no step to take."""
     if not law[~terminal].any():
-        raise ValueError(
+        raise InputError(
             f"{name}: state {states.names(np.flatnonzero(law))} is terminal, so nothing happens "
             "there. Begin in a state that is not."
         )
@@ -76,7 +77,7 @@ def skipping_terminal(
 
 def require_endings(found: bool | np.bool_, name: str) -> None:
     if not found:
-        raise ValueError(
+        raise InputError(
             f"{name}: no state is absorbing, so no episode ever ends. Leave out episodic=True, or "
             "make each terminal state lead only to itself."
         )
@@ -87,7 +88,7 @@ def unrolled(outcomes: Outcomes, restart: np.ndarray) -> Outcomes:
     starts = np.flatnonzero(restart)
     copies = np.where(outcomes.continues, 1, len(starts))
     if copies.sum() > MAX_UNROLLED:
-        raise ValueError(
+        raise InputError(
             f"restart: {(~outcomes.continues).sum():,} endings times {len(starts):,} start states "
             f"are more than {MAX_UNROLLED:,} outcomes. Restart from fewer states."
         )

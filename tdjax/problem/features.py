@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.linear import dense
 from tdjax.problem.parameters import between, whole
 from tdjax.problem.spectrum import spectrum
@@ -98,7 +99,7 @@ def stack(matrices: Sequence[Any]) -> np.ndarray:
     """Matrices of different widths as one (count, n, d) sweep. The zero padding has no effect."""
     shapes = [np.shape(matrix) for matrix in matrices]
     if not shapes or any(len(shape) != 2 or shape[0] != shapes[0][0] for shape in shapes):
-        raise ValueError(
+        raise InputError(
             f"matrices: found shapes {shapes}. Give (n, d) matrices with one number of rows."
         )
     width = whole(

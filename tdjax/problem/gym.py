@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdjax.problem.episodes import ending_at
+from tdjax.problem.errors import InputError
 from tdjax.problem.markov.classes import reachable
 from tdjax.problem.mdp import policy_table
 from tdjax.problem.outcomes import Outcomes
@@ -17,12 +18,12 @@ def gym_outcomes(env: Any, policy: Any) -> tuple[Outcomes, np.ndarray]:
     env = _make(env) if isinstance(env, str) else env
     env = getattr(env, "unwrapped", env)
     if not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
-        raise ValueError(
+        raise InputError(
             f"env: {name} has no transition table `P` and start law `initial_state_distrib`. "
             "Use a tabular environment such as FrozenLake-v1, CliffWalking-v1 or Taxi."
         )
     if getattr(env, "fickle_passenger", False):
-        raise ValueError(
+        raise InputError(
             f"env: {name}'s table leaves out the fickle passenger. Pass fickle_passenger=False."
         )
     n, actions = len(env.P), int(env.action_space.n)
@@ -40,7 +41,7 @@ def gym_outcomes(env: Any, policy: Any) -> tuple[Outcomes, np.ndarray]:
     terminal = (np.bincount(target[~continues], minlength=n) > 0) & ~played
     chance = policy_table(policy, np.ones((n, actions), dtype=bool), States(n), normalize=False)
     if (idle := np.flatnonzero(~chance.any(axis=1) & ~terminal)).size:
-        raise ValueError(
+        raise InputError(
             f"policy: row {idle[0]} is all zeros, but the state is not terminal. Give it an action."
         )
     outcomes = Outcomes(source, target, probability * chance[source, action], reward, continues)
@@ -51,10 +52,10 @@ def _make(name: str) -> Any:
     try:
         import gymnasium
     except ImportError:
-        raise ValueError(
+        raise InputError(
             f"env: {name!r} needs Gymnasium, which is not installed. Run: pip install gymnasium"
         ) from None
     try:
         return gymnasium.make(name)
     except (gymnasium.error.Error, ImportError) as error:
-        raise ValueError(f"env: Gymnasium cannot make {name!r}. {error}") from None
+        raise InputError(f"env: Gymnasium cannot make {name!r}. {error}") from None

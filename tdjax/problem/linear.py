@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from tdjax.problem.errors import InputError
+
 DENSE_SIZE = 1_500
 BACKWARD_ERROR = 1e-13
 MAX_ROUNDS = 40
@@ -64,7 +66,7 @@ class _SparseSystem:
             )
             x += step
             self.factorise = can_factorise and bool(unfinished)
-        raise ValueError(
+        raise InputError(
             f"{self.name}: its {len(x):,} equations are too ill-conditioned to solve by iteration "
             "and too well connected to factorise. Use a smaller discount, or a smaller model."
         )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdjax.problem.episodes import ending_at, notice_unpaid_rewards, require_endings
+from tdjax.problem.errors import InputError
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.sources import edge_rewards
 from tdjax.problem.states import States, is_pandas, real_array
@@ -16,18 +17,18 @@ def policy_table(policy: Any, available: np.ndarray, states: States, normalize: 
     n, actions = available.shape
     if isinstance(policy, str):
         if policy != "uniform":
-            raise ValueError(f'policy: found {policy!r}. Give "uniform" or an array.')
+            raise InputError(f'policy: found {policy!r}. Give "uniform" or an array.')
         return available / np.maximum(available.sum(axis=1, keepdims=True), 1)
     table = _by_state(policy, states, "policy")
     if table.shape != (n, actions) and table.shape in {(n,), (n, 1)}:
         chosen, table = table.ravel(), (table.reshape(n, 1) == np.arange(actions)).astype(float)
         if (bad := np.flatnonzero(~table.any(axis=1))).size:
-            raise ValueError(
+            raise InputError(
                 f"policy: state {states.name(bad[0])} takes action {chosen[bad[0]]:g}. "
                 f"Actions are whole numbers from 0 to {actions - 1}."
             )
     if table.shape != (n, actions):
-        raise ValueError(
+        raise InputError(
             f"policy: found shape {table.shape}. Give ({n}, {actions}) probabilities, "
             f'({n},) actions or "uniform".'
         )
@@ -37,7 +38,7 @@ def policy_table(policy: Any, available: np.ndarray, states: States, normalize: 
     )
     state, action = np.nonzero((table > 0) & ~available & available.any(axis=1, keepdims=True))
     if state.size:
-        raise ValueError(
+        raise InputError(
             f"policy: state {states.name(state[0])} takes action {action[0]}, which has no "
             "transitions there. Give that action probability 0."
         )
@@ -50,7 +51,7 @@ def mdp_outcomes(
     T = real_array(transitions, "transitions")
     if T.ndim != 3 or T.shape[0] != T.shape[2]:
         swapped = T.ndim == 3 and T.shape[1] == T.shape[2]
-        raise ValueError(
+        raise InputError(
             f"transitions: found shape {T.shape}. It must be (states, actions, states)."
             + (" Swap its first two axes." if swapped else "")
         )
@@ -71,7 +72,7 @@ def mdp_outcomes(
         table = _by_state(rewards, states, "rewards")
         table = table[:, 0] if table.shape == (n, 1) else table
         if table.shape != T.shape[: table.ndim]:
-            raise ValueError(
+            raise InputError(
                 f"rewards: found shape {table.shape}. Give ({n},), {T.shape[:2]} or {T.shape}."
             )
         reward = np.broadcast_to(table[(source, action, target)[: table.ndim]], len(source))

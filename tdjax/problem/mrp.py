@@ -9,6 +9,7 @@ from scipy import sparse
 
 from tdjax.problem import episodes, linear, sources
 from tdjax.problem.build import build_chain, checked_gamma
+from tdjax.problem.errors import InputError
 from tdjax.problem.gym import gym_outcomes
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.markov.classes import Classes
@@ -59,7 +60,7 @@ class MRP:
                 P, rewards, gamma=gamma, normalize=normalize, episodic=episodic, restart=restart
             ).chain
             if labels is not None and tuple(map(str, labels)) != chain.states.labels:
-                raise ValueError(
+                raise InputError(
                     "labels: a DataFrame names its own states. Omit them, or pass P.to_numpy()."
                 )
         else:

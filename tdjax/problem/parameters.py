@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.states import real_array
 
 
@@ -13,21 +14,21 @@ def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     fits = isinstance(value, Real) and least <= float(value) <= most and value % 1 == 0
     if not fits:
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name}: found {value!r}. It must be a whole number {span}.")
+        raise InputError(f"{name}: found {value!r}. It must be a whole number {span}.")
     return int(value)
 
 
 def between(name: str, value: Any, low: float, high: float) -> float:
     """`value`, which must lie above `low` and not above `high`."""
     if not (isinstance(value, Real) and low < float(value) <= high):
-        raise ValueError(f"{name}: found {value!r}. It must be above {low:g} and at most {high:g}.")
+        raise InputError(f"{name}: found {value!r}. It must be above {low:g} and at most {high:g}.")
     return float(value)
 
 
 def probability(name: str, value: Any, least: float = 0.0) -> float:
     """`value`, which must lie strictly between 0 and 1, and not below `least`."""
     if not (isinstance(value, Real) and 0 < float(value) < 1 and float(value) >= least):
-        raise ValueError(f"{name}: found {value!r}. It must be one number between {least:g} and 1.")
+        raise InputError(f"{name}: found {value!r}. It must be one number between {least:g} and 1.")
     return float(value)
 
 
@@ -35,7 +36,7 @@ def probabilities(name: str, value: Any) -> np.ndarray:
     """One probability, or a list of them."""
     numbers = real_array(value, name)
     if numbers.ndim > 1 or not numbers.size or not ((numbers > 0) & (numbers < 1)).all():
-        raise ValueError(f"{name}: found {value!r}. It must lie between 0 and 1, as 0.99 does.")
+        raise InputError(f"{name}: found {value!r}. It must lie between 0 and 1, as 0.99 does.")
     return numbers
 
 
@@ -43,5 +44,5 @@ def finite_numbers(name: str, value: Any) -> np.ndarray:
     """One finite number, or a list of them."""
     numbers = real_array(value, name)
     if numbers.ndim > 1 or not numbers.size or not np.isfinite(numbers).all():
-        raise ValueError(f"{name}: found {value!r}. Pass a finite number or a list of them.")
+        raise InputError(f"{name}: found {value!r}. Pass a finite number or a list of them.")
     return numbers

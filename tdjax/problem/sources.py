@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import States, is_pandas, real_array
 from tdjax.problem.validation import check_size
@@ -14,7 +15,7 @@ def matrix_outcomes(P: Any, rewards: Any, labels: Any, episodic: bool) -> tuple[
     if not sparse.issparse(P):
         P = real_array(P, "P")
     if P.ndim != 2 or P.shape[0] != P.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"P: found shape {P.shape}. It must be square, with a row and a column for each state."
             + (" For an MDP, use MRP.from_mdp." if P.ndim == 3 else "")
         )
@@ -36,7 +37,7 @@ def edge_rewards(
     n = states.count
     if isinstance(rewards, str):
         if rewards != "random":
-            raise ValueError(
+            raise InputError(
                 f'rewards: found {rewards!r}. Give an array or "random"; read_mrp reads files.'
             )
         return np.random.default_rng(0).uniform(size=n)[source]
@@ -56,15 +57,15 @@ def edge_rewards(
         raise _wrong_rewards(table.shape, n)
     table = np.broadcast_to(table.ravel(), n)
     if (bad := np.flatnonzero(~np.isfinite(table))).size:
-        raise ValueError(
+        raise InputError(
             f"rewards: found {table[bad[0]]} for state {states.name(bad[0])}. "
             "Replace it with a finite number."
         )
     return table[source]
 
 
-def _wrong_rewards(shape: tuple[int, ...], n: int) -> ValueError:
-    return ValueError(
+def _wrong_rewards(shape: tuple[int, ...], n: int) -> InputError:
+    return InputError(
         f"rewards: found shape {shape} for {n} states. Give ({n},), paid on leaving a state, "
         f"or ({n}, {n}), paid on a transition."
     )
@@ -80,7 +81,7 @@ def listed_outcomes(
     for name, value in zip(Outcomes._fields, given, strict=True):
         column = real_array(value, name)
         if column.shape not in {(), (size,)}:
-            raise ValueError(
+            raise InputError(
                 f"{name}: found shape {column.shape}. Give one entry for each of {size} outcomes."
             )
         columns[name] = np.broadcast_to(column, size)
@@ -91,7 +92,7 @@ def listed_outcomes(
         if (
             bad := np.flatnonzero((column != np.floor(column)) | (column < 0) | (column >= top))
         ).size:
-            raise ValueError(
+            raise InputError(
                 f"{name}: entry {bad[0]} is {column[bad[0]]:g}. It must be a whole number from 0"
                 + (" up." if limit is None else f" to {limit - 1}.")
             )

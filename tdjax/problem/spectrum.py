@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import between, whole
 
@@ -28,9 +29,9 @@ def spectrum(
         theta_norm: ‖θ*‖. The default puts about half of ‖θ*‖² on the small eigenvalues.
     """
     if (omega is None) == (decay is None):
-        raise ValueError("spectrum: give either omega=... or decay=..., and not both.")
+        raise InputError("spectrum: give either omega=... or decay=..., and not both.")
     if omega is not None and mrp.episodic:
-        raise ValueError("omega: ΦᵀDΦ does not fix ω in an episodic task. Use decay=... instead.")
+        raise InputError("omega: ΦᵀDΦ does not fix ω in an episodic task. Use decay=... instead.")
     dim = whole("dim", dim, 2, min(MAX_DIM, int(np.count_nonzero(mrp.stationary))))
     basis, value_norm = _basis_through_value(mrp, dim, whole("seed", seed, 0))
     top = 1 / (basis**2).sum(axis=1).max()
@@ -58,7 +59,7 @@ def _basis_through_value(mrp: MRP, dim: int, seed: int) -> tuple[np.ndarray, flo
     columns[:, 0] = mrp.value
     columns[mrp.stationary == 0] = 0
     if not columns[:, 0].any():
-        raise ValueError("mrp: its value is 0 everywhere, so θ* is 0. Give it rewards.")
+        raise InputError("mrp: its value is 0 everywhere, so θ* is 0. Give it rewards.")
     triangle = np.linalg.qr(root * columns).R
     triangle *= np.sign(triangle.diagonal())[:, None]
     return columns @ np.linalg.inv(triangle), triangle[0, 0]
@@ -72,7 +73,7 @@ def _member(
     share = (top - (value_norm / theta_norm) ** 2) / (top - eigenvalues[weak].mean())
     if not 0 < share <= 1:
         low, high = value_norm / np.sqrt([top, eigenvalues[weak].mean()])
-        raise ValueError(
+        raise InputError(
             f"theta_norm: with this spectrum ‖θ*‖ lies between {low:.4g} and {high:.4g}, so it "
             f"cannot be {theta_norm:.4g}. Pass theta_norm=... in that range, or a steeper spectrum."
         )

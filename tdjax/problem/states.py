@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
+
 ROUNDING = 0.01 + 1e-9  # how far from 1 probabilities typed to two digits may sum
 
 
@@ -24,7 +26,7 @@ def real_array(value: Any, name: str) -> np.ndarray:
             raise TypeError("it holds complex numbers")
         return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name}: expected a rectangular array of real numbers; {error}") from None
+        raise InputError(f"{name}: expected a rectangular array of real numbers; {error}") from None
 
 
 def listing(items: Sequence[Any] | np.ndarray, show: Any = str, most: int = 8) -> str:
@@ -42,9 +44,9 @@ class States:
         if self.given is None:
             return
         if len(self.given) != count:
-            raise ValueError(f"labels: found {len(self.given)} for {count} states. Give one each.")
+            raise InputError(f"labels: found {len(self.given)} for {count} states. Give one each.")
         if repeated := [label for label, times in Counter(self.given).items() if times > 1]:
-            raise ValueError(f"labels: {listing(repeated, repr)} repeated. Labels must differ.")
+            raise InputError(f"labels: {listing(repeated, repr)} repeated. Labels must differ.")
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -65,7 +67,7 @@ class States:
 
     def find(self, label: Any, name: str) -> int:
         if str(label) not in self.index:
-            raise ValueError(
+            raise InputError(
                 f"{name}: no state is called {label!r}. The states are {listing(self.labels)}."
             )
         return self.index[str(label)]
@@ -77,7 +79,7 @@ class States:
         found = np.array([self.find(label, name) for label in index], dtype=np.int64)
         times = np.bincount(found, minlength=self.count)
         if (wrong := np.flatnonzero(times != 1)).size:
-            raise ValueError(
+            raise InputError(
                 f"{name}: state {self.name(wrong[0])} appears {times[wrong[0]]} times. "
                 "Labelled input must name every state once."
             )
@@ -110,7 +112,7 @@ class States:
             law = real_array(self.aligned(choice, name), name)
         if law.ndim == 0:
             if not (0 <= law < self.count and law == int(law)):
-                raise ValueError(
+                raise InputError(
                     f"{name}: {choice!r} is not a state. Give an index from 0 to "
                     f"{self.count - 1}, a label or a distribution."
                 )
@@ -119,16 +121,16 @@ class States:
 
     def _distribution(self, law: np.ndarray, name: str) -> np.ndarray:
         if law.shape not in {(self.count,), (self.count, 1), (1, self.count)}:
-            raise ValueError(
+            raise InputError(
                 f"{name}: found shape {law.shape}. A distribution has one probability for each "
                 f"of the {self.count} states."
             )
         law = law.ravel()
         if (bad := np.flatnonzero(~(law >= 0))).size:
-            raise ValueError(
+            raise InputError(
                 f"{name}: state {self.name(bad[0])} has probability {law[bad[0]]:g}. "
                 "Probabilities must be numbers from 0 to 1."
             )
         if abs(law.sum() - 1) > ROUNDING:
-            raise ValueError(f"{name}: sums to {law.sum():.6g}, not 1. Divide it by its sum.")
+            raise InputError(f"{name}: sums to {law.sum():.6g}, not 1. Divide it by its sum.")
         return law / law.sum()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import ROUNDING, States
 
@@ -15,7 +16,7 @@ UNNOTICED = 1e-6  # rows this close to 1 are rescaled without a notice
 
 def check_size(states: int, outcomes: int, name: str) -> None:
     if not 0 < states <= MAX_STATES or outcomes > MAX_OUTCOMES:
-        raise ValueError(
+        raise InputError(
             f"{name}: found {states:,} states and {outcomes:,} outcomes. A model has from 1 to "
             f"{MAX_STATES:,} states and at most {MAX_OUTCOMES:,} outcomes."
         )
@@ -26,7 +27,7 @@ def rescaled(
 ) -> np.ndarray:
     """`weight`, scaled to sum to 1 in each row. Only `normalize` excuses more than rounding."""
     if (bad := np.flatnonzero(~((weight >= 0) & (weight < np.inf)))).size:
-        raise ValueError(
+        raise InputError(
             f"{name}: {describe(row[bad[0]])} holds {weight[bad[0]]:g}. "
             "Probabilities must be finite and not negative."
         )
@@ -37,7 +38,7 @@ def rescaled(
         worst = refused.argmax() if refused.any() else error.argmax()
         found = f"{name}: {describe(row[worst])} sums to {total[worst]:.7g}, not 1."
         if refused.any():
-            raise ValueError(f"{found} Pass normalize=True to rescale the rows.")
+            raise InputError(f"{found} Pass normalize=True to rescale the rows.")
         warnings.warn(f"{found} That looks like rounding, so the rows were rescaled.", stacklevel=5)
     return weight / total
 
@@ -48,7 +49,7 @@ def checked_outcomes(raw: Outcomes, states: States, name: str, normalize: bool) 
     raw = select(raw, raw.probability != 0)
     for argument, values in ((name, raw.probability), ("rewards", raw.reward)):
         if (bad := np.flatnonzero(~np.isfinite(values))).size:
-            raise ValueError(
+            raise InputError(
                 f"{argument}: found {values[bad[0]]} in row {states.name(raw.source[bad[0]])}, "
                 f"column {states.name(raw.target[bad[0]])}. Replace it with a finite number."
             )
@@ -68,7 +69,7 @@ def _refuse_transposed(raw: Outcomes, states: States, name: str) -> None:
     suspect = column_error <= (ROUNDING if row_error.max() > ROUNDING else 1e-12)
     if suspect and row_error.max() > UNNOTICED:
         row = int(row_error.argmax())
-        raise ValueError(
+        raise InputError(
             f"{name}: row {states.name(row)} sums to {rows[row]:.7g}, not 1, but the columns sum "
             "to 1: is it transposed? Row s must hold the probabilities of leaving s. Transpose "
             "it, or pass normalize=True to rescale the rows."
@@ -78,7 +79,7 @@ def _refuse_transposed(raw: Outcomes, states: States, name: str) -> None:
 def require_rows(outcomes: Outcomes, states: States, name: str) -> None:
     empty = np.flatnonzero(np.bincount(outcomes.source, minlength=states.count) == 0)
     if empty.size:
-        raise ValueError(
+        raise InputError(
             f"{name}: state {states.names(empty)} has no row, or a row of zeros. Every state needs "
             "a next state: add the row, or pass episodic=True if an episode ends there."
         )

@@ -9,6 +9,7 @@ import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.methods import theorem
+from tdjax.problem.errors import InputError
 from tdjax.problem.states import listing
 
 
@@ -53,7 +54,7 @@ def require_variant(experiment: Experiment, baseline: dict[str, Any]) -> None:
     if not baseline or any(label not in axes.get(name, ()) for name, label in baseline.items()):
         choices = "; ".join(f"{name}= one of {listing(axis, repr)}" for name, axis in axes.items())
         remedy = f"Pass {choices}." if axes else "Simulate a list of methods or a sweep first."
-        raise ValueError(f"baseline: found {baseline}. {remedy}")
+        raise InputError(f"baseline: found {baseline}. {remedy}")
 
 
 def _by_variant(experiment: Experiment, read: Callable[[dict[str, Any]], Any]) -> xr.DataArray:

@@ -8,6 +8,7 @@ from pathlib import Path
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
+from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
 from tdjax.results.files import contents
@@ -18,13 +19,13 @@ from tdjax.results.summary.summary import Summary
 def load(path: str | PathLike[str]) -> Result:
     """The result in a file that `save` or `out=` wrote. No code in a file is ever run."""
     if not isinstance(path, str | PathLike):
-        raise ValueError(f"path: found {path!r:.60}. Pass a file's name, such as 'run.nc'.")
+        raise InputError(f"path: found {path!r:.60}. Pass a file's name, such as 'run.nc'.")
     with contents.opened(Path(path).expanduser()) as found:
         kept = found.finished()
     pending = f"{path}: runs {spans.shown(found.pending)} are unfinished"
     remedy = "Repeat the command that began them, and it will carry on."
     if kept is None:
-        raise ValueError(f"{pending}, and it holds no others. {remedy}")
+        raise InputError(f"{pending}, and it holds no others. {remedy}")
     if found.pending:
         warnings.warn(f"{pending}, and are left out. {remedy}", stacklevel=2)
     return Result(kept, found.origin)
@@ -34,7 +35,7 @@ def merge(results: Iterable[Result | str | PathLike[str]]) -> Result:
     """Different runs of one experiment as one result, sorted by run. Files are read in turn."""
     items = [results] if isinstance(results, Result | str | PathLike) else list(results)
     if not items:
-        raise ValueError("results: found none. Pass a list of results, or of their files.")
+        raise InputError("results: found none. Pass a list of results, or of their files.")
     names = [f"result {k}" if isinstance(x, Result) else str(x) for k, x in enumerate(items)]
     parts: list[Exact | Summary] = []
     seen: spans.Spans = []
@@ -43,12 +44,12 @@ def merge(results: Iterable[Result | str | PathLike[str]]) -> Result:
         if not parts:
             origin = result.origin
         if differences := origin.differences(result.origin):
-            raise ValueError(
+            raise InputError(
                 f"results: {names[0]} and {name} differ in {', '.join(differences)}. Only runs "
                 "of one experiment merge: keep all else the same, and vary first_run=..."
             )
         if twice := spans.common(result.kept.spans, seen):
-            raise ValueError(
+            raise InputError(
                 f"results: {name} overlaps those before it in runs {spans.shown(twice)}, which "
                 "would count twice. Give each simulation runs of its own with first_run=..."
             )

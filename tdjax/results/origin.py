@@ -14,6 +14,7 @@ from scipy import sparse
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.method import Method
 from tdjax.methods.staging import Staged
+from tdjax.problem.errors import InputError
 from tdjax.results import labels
 
 ROUNDING = 1e-12  # Two machines may round c = 1/τ or a normalised feature differently.
@@ -45,7 +46,7 @@ class Origin:
 
     def require_unchanged_code(self) -> None:
         if Origin.of(self.experiment, self.seed).digests != self.digests:
-            raise ValueError(
+            raise InputError(
                 "method: your schedule or transformation no longer computes what it did in this "
                 "simulation; a variable that it reads may have changed. Restore it to replay."
             )

@@ -5,6 +5,7 @@ from bisect import bisect_left
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import between, probability
 from tdjax.results import intervals
 
@@ -35,7 +36,7 @@ def runs_needed(
     39053
     """
     if (quantile is None) == (tail is None):
-        raise ValueError("quantile, tail: pass exactly one, such as quantile=0.99 or tail=1e-6.")
+        raise InputError("quantile, tail: pass exactly one, such as quantile=0.99 or tail=1e-6.")
     confidence = probability("confidence", confidence, LEAST_PROBABILITY)
     if quantile is None:
         p = probability("tail", tail, LEAST_PROBABILITY)

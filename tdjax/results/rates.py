@@ -12,6 +12,7 @@ from scipy import special
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.sums import stepsize_sums
 from tdjax.methods.theorem import base_radius
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability, whole
 from tdjax.results import intervals
 
@@ -30,7 +31,7 @@ def band(samples: xr.DataArray, delta: float = 0.05, confidence: float = 0.95) -
     values, runs = samples.to_numpy(), samples.sizes["run"]
     needed = -(-intervals.runs_needed(1 - delta, confidence) * PILOT // (PILOT - 1))
     if runs == 1:
-        raise ValueError(f"runs: found 1, and a band compares runs. Simulate with runs={needed}.")
+        raise InputError(f"runs: found 1, and a band compares runs. Simulate with runs={needed}.")
     pilot = -(-runs // PILOT)
     _, lower, upper = intervals.quantile_ranks(runs - pilot, 1 - delta, confidence)
     conformal, _, _ = intervals.quantile_ranks(runs - pilot + 1, 1 - delta, confidence)
@@ -116,7 +117,7 @@ def slope(
     since = max(1, experiment.steps // 10) if since is None else whole("since", since)
     window = samples.sel(step=slice(since, None)).transpose(*experiment.axes, "step", "run")
     if window.sizes["step"] < 2:
-        raise ValueError(
+        raise InputError(
             f"since: found {window.sizes['step']} checkpoints from step {since:,} on, and a slope "
             "needs two. Pass an earlier since=..., or simulate with more checkpoints."
         )
@@ -125,7 +126,7 @@ def slope(
     ranks = np.array(intervals.quantile_ranks(runs, q, confidence))
     quantiles = intervals.order_statistics(values, ranks)
     if (quantiles[0] < 0).any():
-        raise ValueError(f"statistic: {samples.name} is negative here, so it has no log-log slope.")
+        raise InputError(f"statistic: {samples.name} is negative here, so it has no log-log slope.")
 
     with np.errstate(all="ignore"):
         middle, low, high = np.log(quantiles)

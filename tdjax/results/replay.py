@@ -8,6 +8,7 @@ import xarray as xr
 from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 from tdjax.results.room import PATH
 from tdjax.results.samples import Samples
@@ -21,7 +22,7 @@ def replay(experiment: Experiment, seed: int, run: int, steps: int | None) -> xr
     run = whole("run", run, least=0, most=MAX_RUNS - 1)
     steps = experiment.steps if steps is None else whole("steps", steps, most=experiment.steps)
     if steps > MAX_REPLAY:
-        raise ValueError(
+        raise InputError(
             f"steps: a replay keeps every step, up to {MAX_REPLAY:,}, and this run has {steps:,}. "
             f"Pass steps=... for its beginning, or simulate with first_run={run}, runs=1 and the "
             "checkpoints that you need."

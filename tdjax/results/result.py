@@ -12,6 +12,7 @@ import xarray as xr
 from tdjax.engine import proof
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.statistics import EXTRA_ERRORS
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import finite_numbers, probabilities, probability, whole
 from tdjax.results import intervals, labels, rates, spans
 from tdjax.results.description import describe
@@ -56,7 +57,7 @@ class Result:
     def samples(self) -> xr.Dataset:
         """Every run's values: one variable for each statistic."""
         if isinstance(self.kept, Summary):
-            raise ValueError(
+            raise InputError(
                 f"samples: this needs every run's values, and these {self.runs:,} runs were too "
                 "many to keep, so they are summarised. Use quantile, tail, mean or worst_runs, or "
                 "simulate fewer runs, checkpoints or variants."
@@ -177,7 +178,7 @@ class Result:
             remedy = f"Choose from {', '.join(self.experiment.statistics)}."
             if statistic in records:
                 remedy = f'Simulate with record="{records[statistic]}" to get it.'
-            raise ValueError(f"statistic: this result has no {statistic!r}. {remedy}")
+            raise InputError(f"statistic: this result has no {statistic!r}. {remedy}")
         return statistic
 
     def _labelled(self, limits: Any, statistic: str, confidence: float, **at: Any) -> xr.Dataset:

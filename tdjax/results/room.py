@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from tdjax.engine.experiment import Experiment
+from tdjax.problem.errors import InputError
 
 EXACT_RUNS = 2**20  # are kept whenever the machine has room for them
 EXACT_BYTES = 10**9  # and so are more runs, up to this size
@@ -55,7 +56,7 @@ def keeps_samples(experiment: Experiment, runs: int) -> bool:
 
 def require(size: int, subject: str) -> None:
     if size > (most := room()):
-        raise ValueError(
+        raise InputError(
             f"runs: {subject} would take {size / 1e9:,.1f} GB, and there is room for "
             f"{most / 1e9:,.1f} GB. Ask for fewer runs, checkpoints or variants, or record less."
         )

@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 
 from tdjax import __version__
 from tdjax.engine.bookmark import Bookmark
+from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
 from tdjax.results.files import contents, netcdf
@@ -36,7 +37,7 @@ class Journal:
                 self._read()
             except ValueError as reason:
                 if not overwrite:
-                    raise ValueError(f"out: {reason} {contents.REMEDY}") from None
+                    raise InputError(f"out: {reason} {contents.REMEDY}") from None
 
     def complete(self, hardware: Hardware) -> Exact | Summary:
         """Simulate what the file lacks of the runs. It keeps any others that it has."""
@@ -84,7 +85,7 @@ class Journal:
             if total > len(self.runs) and not (
                 found.exact and room.keeps_samples(self.origin.experiment, total)
             ):
-                raise ValueError(
+                raise InputError(
                     f"{self.file} holds runs {spans.shown(found.spans)}, and a summary cannot "
                     "leave some out. Ask for all of them."
                 )
@@ -93,15 +94,15 @@ class Journal:
     def _require_resumable(self, found: contents.Contents) -> None:
         about = f"{self.file} holds unfinished work on runs {spans.shown(found.pending)}"
         if spans.without(found.pending, [self.runs]):
-            raise ValueError(f"{about}. To carry on, ask for these at least.")
+            raise InputError(f"{about}. To carry on, ask for these at least.")
         if found.version != __version__:
-            raise ValueError(f"{about}, which only tdjax {found.version} can carry on.")
+            raise InputError(f"{about}, which only tdjax {found.version} can carry on.")
 
     def _write(self, unfinished: Unfinished | None) -> None:
         if contents.is_writer() and _stamp(self.file) not in (self._stamp, None):
             spare = self.file.with_stem(f"{self.file.stem}-{self.runs.start}-{os.getpid()}")
             contents.write(spare, self.origin, self._finished, unfinished)
-            raise ValueError(
+            raise InputError(
                 f"out: something else wrote {self.file} meanwhile, so this job's work is in "
                 f"{spare}. Give each job a file of its own, and merge them."
             )

@@ -13,6 +13,7 @@ from tdjax.engine.experiment import checked_theta0
 from tdjax.methods import theorem
 from tdjax.methods.method import positive
 from tdjax.problem.analysis import analyze
+from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.states import real_array
 from tdjax.studies.bounds import Bounds, base_radius_without_tau, corollary_21, theorem_7
@@ -115,7 +116,7 @@ class Certificate:
     def _both(self, steps: Any) -> tuple[Any, Any]:
         T = real_array(steps, "steps")
         if not (T.size and ((T >= 1) & (T <= MAX_HORIZON) & (np.floor(T) == T)).all()):
-            raise ValueError(f"steps: found {steps!r:.60}. Pass whole numbers from 1 to 1e300.")
+            raise InputError(f"steps: found {steps!r:.60}. Pass whole numbers from 1 to 1e300.")
         if self.bounds is None:
             warnings.warn(f"There is no bound. {self.reason}", stacklevel=3)
             return (T * math.inf)[()], (T * math.inf)[()]

@@ -11,6 +11,7 @@ import xarray as xr
 from tdjax.engine.experiment import checked_theta0
 from tdjax.methods import single_stepsize, theorem
 from tdjax.problem.analysis import analyze
+from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import between, probability, whole
 from tdjax.results import intervals
@@ -92,9 +93,9 @@ def least_c(
     theta0 = checked_theta0(theta0, 1, facts.dim)[0]
     r_base = theorem.base_radius(facts, theta0)
     if r_base == 0:
-        raise ValueError("mrp: its rewards and θ_0 are 0, so θ never moves. Pass theta0=...")
+        raise InputError("mrp: its rewards and θ_0 are 0, so θ never moves. Pass theta0=...")
     if (norm := np.linalg.norm(theta0)) > radius * r_base:
-        raise ValueError(
+        raise InputError(
             f"radius: found {radius:g}, but θ_0 already has a norm of {norm / r_base:.4g} R_base. "
             "Pass a larger radius=..."
         )
@@ -112,7 +113,7 @@ def least_c(
         values, count = np.geomspace(low, high, len(LADDER)), -(-runs // share)
         seen = escape(values, first_run, count)["estimate"].to_numpy()
         if first_run == runs and seen[-1] > delta:
-            raise ValueError(
+            raise InputError(
                 f"radius: found {radius:g}, which runs leave even at c={high:.3g}. "
                 "Pass a larger radius=..."
             )

@@ -15,6 +15,7 @@ from tdjax.engine.statistics import ERRORS, EXTRA_ERRORS, quadratic
 from tdjax.methods.rule import Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
+from tdjax.problem.errors import InputError
 from tdjax.simulation.progress import progress
 from tdjax.studies.recursion import Edges, Moments, advance
 
@@ -123,14 +124,14 @@ def _checked_work(experiment: Experiment) -> int:
     for mrp, by_method in zip(experiment.mrps, experiment.rules, strict=True):
         outcomes = len(mrp.outcomes.source)
         if (entries := _entries(outcomes, dim)) > MAX_ENTRIES:
-            raise ValueError(
+            raise InputError(
                 f"phi: exact moments for {outcomes:,} outcomes and {dim:,} features need "
                 f"{entries:.2g} numbers a step; the limit is {MAX_ENTRIES:.0e}. Use fewer "
                 "features, or simulate."
             )
         for method, rules in zip(experiment.methods, by_method, strict=True):
             if rules[0].radius is not None or rules[0].transform or rules[0].adjust_mean:
-                raise ValueError(
+                raise InputError(
                     f"method: {method!r} projects, transforms or adjusts its iterates, and exact "
                     "moments need a linear update. Choose another method, or simulate."
                 )
@@ -138,12 +139,12 @@ def _checked_work(experiment: Experiment) -> int:
             variants = len(rules) * len(rules[0].scale)
             work += variants * (experiment.steps + tails) * (entries + STEP_OVERHEAD)
     if (kept := 2 * math.prod(experiment.grid) * len(times) * dim**2) > MAX_ENTRIES:
-        raise ValueError(
+        raise InputError(
             f"checkpoints: the covariances would hold {kept:.2g} numbers; the limit is "
             f"{MAX_ENTRIES:.0e}. Ask for fewer checkpoints or variants."
         )
     if work > MAX_WORK:
-        raise ValueError(
+        raise InputError(
             f"steps: these exact moments would update {work:.2g} numbers; the limit is "
             f"{MAX_WORK:.0e}, some hours' work. Ask for fewer steps or variants, or simulate."
         )

@@ -9,6 +9,7 @@ from tdjax.engine.accelerator.platforms import has_triton
 from tdjax.engine.job import Group, Job
 from tdjax.engine.layout import Layout
 from tdjax.engine.sparse import Sparse
+from tdjax.problem.errors import InputError
 
 ENGINES = ("auto", "scan", "pallas")
 MAX_FEATURES = 32  # A thread has 255 registers, and needs six or more for each feature.
@@ -17,7 +18,7 @@ KERNEL_BLOCK = 2**14  # steps in a launch, whose stepsizes are worked out before
 
 def check_engine(engine: Any) -> str:
     if not isinstance(engine, str) or engine not in ENGINES:
-        raise ValueError(f"engine: found {engine!r}. Choose from {', '.join(ENGINES)}.")
+        raise InputError(f"engine: found {engine!r}. Choose from {', '.join(ENGINES)}.")
     return engine
 
 
@@ -39,7 +40,7 @@ def obstacle(job: Job, groups: Group, platform: str) -> str | None:
 
 def require_kernel(job: Job, groups: Group, platform: str) -> None:
     if reason := obstacle(job, groups, platform):
-        raise ValueError(f'engine: the Pallas kernel {reason}. Use engine="scan".')
+        raise InputError(f'engine: the Pallas kernel {reason}. Use engine="scan".')
     if platform == "cpu":
         warnings.warn(
             'There is no GPU, so the Pallas kernel is emulated. engine="scan" is faster.',

@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tdjax.engine.crew import Crew
+from tdjax.problem.errors import InputError
 
 T = TypeVar("T")
 SPLIT, COPIED = PartitionSpec("tiles"), PartitionSpec()
@@ -61,7 +62,7 @@ class Devices(NamedTuple):
         """Hosts that differ would wait for each other for ever, or mix their runs."""
         digest = np.array([zlib.crc32(repr(outline).encode())], np.uint32)
         if self.span_hosts and (self.get(digest) != digest).any():
-            raise ValueError(
+            raise InputError(
                 "The hosts differ in their seed, runs, steps or saved progress. Make the same call "
                 "on each, with out=... on a file system that they share."
             )

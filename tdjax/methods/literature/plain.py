@@ -9,6 +9,7 @@ from tdjax.methods.arguments import checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
+from tdjax.problem.errors import InputError
 
 TO_A_FLOOR = "geometric decay to a noise floor, in mean square"
 
@@ -61,9 +62,9 @@ def li(*, tuned_for: str = "markov", omega: Any = None, phi_inf: float | None = 
     It follows a secondary source.
     """
     if tuned_for not in ("markov", "iid"):
-        raise ValueError(f"tuned_for: found {tuned_for!r}. Choose from markov, iid.")
+        raise InputError(f"tuned_for: found {tuned_for!r}. Choose from markov, iid.")
     if tuned_for == "iid" and omega is not None:
-        raise ValueError('omega: the stepsize of tuned_for="iid" does not use it. Leave it out.')
+        raise InputError('omega: the stepsize of tuned_for="iid" does not use it. Leave it out.')
 
     def recipe(given: Inputs) -> Rule:
         log, unit = math.log(given.steps), given.phi_inf**2

@@ -11,6 +11,7 @@ from tdjax.methods.arguments import checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
+from tdjax.problem.errors import InputError
 
 BHANDARI, LIU = "Bhandari et al. 2018", "Liu and Olshevsky 2021"
 
@@ -54,7 +55,7 @@ def liu_mean_adjusted(*, radius: Any = None, phi_inf: float | None = None) -> Me
 
     def recipe(given: Inputs) -> Rule:
         if given.facts.mrp.episodic:  # as every task with γ = 1 is
-            raise ValueError(
+            raise InputError(
                 "method: liu_mean_adjusted takes the mean value to be the mean reward over 1 − γ, "
                 "which is false for an episodic task such as this one. Use liu instead."
             )

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.markov import mixing
 from tdjax.problem.markov.classes import Classes, find_classes, find_period, reachable
 from tdjax.problem.markov.stationary import stationary_law
@@ -84,7 +85,7 @@ class Chain:
         played = np.flatnonzero(self.played)
         pi, ending = self.stationary[played], self.ending[played]
         if self.period > 1 and self.restart is None:
-            raise ValueError(
+            raise InputError(
                 f"P: the chain has period {self.period}, so it never mixes and has no τ. Use the "
                 "lazy chain (I + P)/2, pass tau=... yourself, or use a method that does not need τ."
             )
@@ -118,5 +119,5 @@ class Chain:
             problems.append(f"{verb.format(self.states.names(absorbing))} absorbing")
             remedy = "Pass episodic=True to end an episode there and restart."
         if problems:
-            raise ValueError(f"P: {'; '.join(problems)}. {remedy}")
+            raise InputError(f"P: {'; '.join(problems)}. {remedy}")
         return closed[0]

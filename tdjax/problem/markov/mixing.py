@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
+
 DENSE_STATES = 2_048
 SLACK = 1.008  # the least τ itself may have no finite proof
 KEPT_ENTRIES = 100_000_000  # of the squarings; at least the last 23 always fit
@@ -78,7 +80,7 @@ def dense_mixing(P: np.ndarray, pi: np.ndarray) -> Mixing:
             P /= P.sum(axis=1, keepdims=True)
             powers.append(Deviation.of(2 * last.steps, P - pi))
         del powers[: -(KEPT_ENTRIES // P.size)]
-    raise ValueError(
+    raise InputError(
         "P: the chain takes more than 1e300 steps to mix, so τ is not a float. "
         "Pass tau=... or use a method that does not need τ."
     )
@@ -120,7 +122,7 @@ def scanned_mixing(
             deviation = advance(deviation)
             curve.append(np.abs(deviation).sum(axis=0).max())
         if curve[-1] > 0.5:
-            raise ValueError(
+            raise InputError(
                 f"tau: no mixing time can be proven in reasonable time for these {n:,} states "
                 f"(any chain of up to {DENSE_STATES:,} can). Pass tau=... with a value that you "
                 "know to be valid, such as t_mix(1/4) + 1, or use a method that does not need τ."

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.markov.elimination import (
     DENSE_STATES,
     eliminate_dense,
@@ -25,7 +26,7 @@ def stationary_law(P: sparse.csr_array) -> np.ndarray:
     if law is None:
         law = _iterate(P, rounds=60)
     if law is None:
-        raise ValueError(
+        raise InputError(
             f"P: the stationary law of these {P.shape[0]:,} states is out of reach: the chain "
             "mixes too slowly for iteration and is too well connected for elimination. "
             "Merge states, or study its nearly closed parts one at a time."

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.readers.text import read_text
 from tdjax.problem.validation import MAX_STATES
 
@@ -38,9 +39,9 @@ def _refusing(path: Path) -> Iterator[None]:
     try:
         yield
     except _Refusal as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
     except Exception as error:  # each parser has its own ways to fail on a damaged file
-        raise ValueError(
+        raise InputError(
             f"{path} is cut short, damaged or not a {path.suffix} file ({error}). Save it again."
         ) from error
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
+
 _INTEGER = re.compile(r"[+-]?\d+")
 _WHOLE = re.compile(r"[+-]?\d+(\.0*)?|\d\.\d+e\+\d\d")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -54,8 +56,8 @@ def numbers(cells: np.ndarray, where: Callable[[int, int], str], commas: bool) -
     except (ValueError, TypeError):
         flat = [str(cell) for cell in cells.flat]
 
-    def fault(cell: str, problem: str) -> ValueError:
-        return ValueError(f'{where(*divmod(flat.index(cell), cells.shape[1]))}: "{cell}" {problem}')
+    def fault(cell: str, problem: str) -> InputError:
+        return InputError(f'{where(*divmod(flat.index(cell), cells.shape[1]))}: "{cell}" {problem}')
 
     values = list(map(number, flat))
     if None in values:

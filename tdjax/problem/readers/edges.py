@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.readers.cells import is_integer, is_text, keyword, label
 from tdjax.problem.readers.labels import quoted
 from tdjax.problem.readers.sheet import SOURCE, TARGET, Sheet
@@ -99,7 +100,7 @@ def pivot(
     where = codes(sheet.labels(row), rows, sheet.name), codes(sheet.labels(head), heads, sheet.name)
     matrix = sparse.csr_array((sheet.numbers([value])[:, 0], where), shape=(len(rows), len(heads)))
     if matrix.nnz < len(sheet.body):
-        raise ValueError(
+        raise InputError(
             f"{sheet.name}: a pair is listed twice, and each takes one value. Several rewards for "
             "one transition go in the model's edge list, with their probabilities."
         )
@@ -111,7 +112,7 @@ def codes(labels: Sequence[str], known: Sequence[str], name: str) -> np.ndarray:
     try:
         return np.array([position[label] for label in labels], dtype=np.int64)
     except KeyError as error:
-        raise ValueError(f'{name}: "{error.args[0]}" must be one of {quoted(known)}.') from None
+        raise InputError(f'{name}: "{error.args[0]}" must be one of {quoted(known)}.') from None
 
 
 def _distinct(labels: list[str]) -> list[str]:
@@ -131,7 +132,7 @@ def _refuse_ambiguous(sheet: Sheet) -> None:
     """The lines 0,1 / 1,2 / 2,0 are a triangle, or a header above a matrix of counts."""
     values = sheet.numbers(range(sheet.width))
     if values[:, :2].max() <= len(values) + 1 and (values.sum(axis=1) != 1).any():
-        raise ValueError(
+        raise InputError(
             f"{sheet.name}: the first line may be an edge, or a header above a matrix. Put the "
             'header "from,to" above an edge list, or delete the first line of a matrix.'
         )
@@ -144,7 +145,7 @@ def _with_probability(sheet: Sheet, found: dict[str, int], columns: list[int]) -
         return found
     if len(spare) > 1:
         names = quoted([(sheet.header or [])[j] for j in spare])
-        raise ValueError(
+        raise InputError(
             f'{sheet.name}: which of {names} is the probability? Head it "probability".'
         )
     return found | {"probability": spare[0]}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.readers import binary
 from tdjax.problem.readers.binary import Stored
 from tdjax.problem.readers.cells import keyword
@@ -59,18 +60,18 @@ def load(
     if source in beside:
         return beside[source].load()
     if not path.is_file():
-        raise ValueError(
+        raise InputError(
             f'{wanted.argument}: there is no file "{path}". Check the path'
             + (f", or name one of the model's arrays: {catalogue(beside)}." if beside else ".")
         )
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise ValueError(f"{wanted.argument}: {path} is a workbook. Save its sheet as CSV.")
+        raise InputError(f"{wanted.argument}: {path} is a workbook. Save its sheet as CSV.")
     if path.suffix.lower() in binary.FORMATS:
         return _choose(binary.contents(path), array, path, wanted)
     try:
         return from_rows(read_rows(path, decimal_comma), states)
     except OSError as error:
-        raise ValueError(f"{wanted.argument}: {path} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{wanted.argument}: {path} cannot be read: {error.strerror}.") from None
 
 
 def catalogue(arrays: dict[str, Stored]) -> str:
@@ -91,7 +92,7 @@ def _choose(arrays: dict[str, Stored], name: str | None, path: Path, wanted: Wan
             return arrays[fitting[0]].load()
     problem = f'no array "{name}"' if name else f"{len(fitting) or 'no'} arrays that could be meant"
     example = next(iter(fitting or arrays), "NAME")
-    raise ValueError(
+    raise InputError(
         f"{wanted.argument}: {path} has {problem}. It holds {catalogue(arrays) or 'no numbers'}. "
         f'Name one, as in "{path}:{example}".'
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.states import listing
 
 
@@ -27,7 +28,7 @@ def respell(labels: Sequence[str], known: Sequence[str]) -> list[str]:
 
 def check_distinct(labels: Sequence[str], name: str, axis: str) -> None:
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
-        raise ValueError(
+        raise InputError(
             f"{name}: more than one {axis} is labelled {quoted(repeated)}. "
             f"Each state has one {axis}: merge or rename them."
         )
@@ -50,7 +51,7 @@ def order(labels: Sequence[str] | None, states: Sequence[str], name: str, axis: 
         return np.argsort(list(map(int, labels)))  # numbered from 1, as in MATLAB and .mtx files
     faults = [f"there is no {axis} for {quoted(missing)}"] if missing else []
     faults += [f"the model has no {quoted(unknown)}"] if unknown else []
-    raise ValueError(
+    raise InputError(
         f"{name}: {', and '.join(faults)}. {axis.title()}s are matched by label, so give one for "
         f"each of {quoted(states)}, or no labels at all."
     )

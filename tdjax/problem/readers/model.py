@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.linear import dense
 from tdjax.problem.mdp import policy_table, with_endings
 from tdjax.problem.mrp import MRP
@@ -23,7 +24,7 @@ from tdjax.problem.states import ROUNDING, States, real_array
 from tdjax.problem.validation import rescaled
 
 
-class MissingRewards(ValueError):
+class MissingRewards(InputError):
     """The model is sound, but nothing says what it pays."""
 
 
@@ -62,7 +63,7 @@ def read_mrp(
             warnings.warn('The model is an MDP, so policy="uniform" is assumed.', stacklevel=2)
         policy = inputs.policy("uniform" if policy is None else policy)
     elif policy is not None:
-        raise ValueError("policy: the model has no actions to choose from. Leave the policy out.")
+        raise InputError("policy: the model has no actions to choose from. Leave the policy out.")
     options: dict[str, Any] = {"gamma": gamma, "labels": states, "normalize": normalize}
     options |= {"episodic": episodic, "restart": inputs.law(restart, "restart")}
 
@@ -83,7 +84,7 @@ def _transitions(found: Any) -> tuple[Any, Sequence[str], Sequence[str] | None]:
         return P, labels or _numbered(P.shape[0]), None
     array: Any = found if hasattr(found, "shape") else real_array(found, "source")
     if not _is_model(array.shape):
-        raise ValueError(
+        raise InputError(
             f"source: found shape {array.shape}. A transition matrix is square, and an MDP is "
             "(states, actions, states)."
         )

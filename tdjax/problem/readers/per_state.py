@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.linear import dense
 from tdjax.problem.mrp import MRP
 from tdjax.problem.readers import files
@@ -116,7 +117,7 @@ class PerState:
         if found.shape in ((n,), (1, n)):
             return found.reshape(n, 1)
         if found.ndim > 3 or not wanted.fits(found.shape):
-            raise ValueError(
+            raise InputError(
                 f"features: found shape {found.shape} for {n} states. Give ({n}, d), with a row "
                 f"for each state, or a stack (count, {n}, d)."
             )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.readers.cells import is_integer, is_text, keyword, label, numbers
 from tdjax.problem.readers.labels import counts_from
 from tdjax.problem.readers.text import Rows
@@ -61,7 +62,7 @@ class Sheet:
             if not text or cell is None or cell != cell:
                 remedy = "Give every row one" if self.lines else _KEEP_NA
                 place = self.where(cells.index(cell), column)
-                raise ValueError(f"{place}: a label is missing. {remedy}.")
+                raise InputError(f"{place}: a label is missing. {remedy}.")
         return [spelled[cell] for cell in cells]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
@@ -79,9 +80,9 @@ def from_frame(frame: Any, name: str) -> Sheet:
     if frame.index.nlevels > 1:
         frame = frame.reset_index()
     if frame.empty:
-        raise ValueError(f"{name} is empty. It must hold a table of numbers.")
+        raise InputError(f"{name} is empty. It must hold a table of numbers.")
     if hasattr(frame, "sparse"):
-        raise ValueError(f"{name}: a sparse DataFrame would be made dense. Pass .sparse.to_coo().")
+        raise InputError(f"{name}: a sparse DataFrame would be made dense. Pass .sparse.to_coo().")
     header = ["", *map(_heading, frame.columns)]
     if keyword(str(frame.index.name)) in SOURCE and TARGET.intersection(map(keyword, header)):
         header[0] = "from"
@@ -102,7 +103,7 @@ def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
     below = replace(sheet, header=header, body=cells[1:, used], lines=rows.lines[1:])
     if _has_header(below, states):
         if not rest:
-            raise ValueError(f"{rows.name} has a header but no rows. It must hold numbers.")
+            raise InputError(f"{rows.name} has a header but no rows. It must hold numbers.")
         return _without_totals(below)
 
     named = replace(sheet, header=[label(cell) for cell in rows.comment])

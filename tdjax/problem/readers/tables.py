@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.readers.cells import is_text, keyword, label
 from tdjax.problem.readers.labels import (
     check_distinct,
@@ -48,7 +49,7 @@ def transition_matrix(sheet: Sheet) -> tuple[Any, Sequence[str] | None]:
             if is_default(rows, columns):
                 return values, columns
         if set(rows).isdisjoint(columns):
-            raise ValueError(
+            raise InputError(
                 f"{name}: the rows are labelled {quoted(rows)}, but the columns {quoted(columns)}. "
                 "States are matched by label, so both must use the same names."
             )
@@ -70,7 +71,7 @@ def by_state(sheet: Sheet, states: Sequence[str], widths: Collection[int] | None
     if widths is not None and sheet.width not in widths and len(sheet.body) > 1:
         bare = sheet.header is None and all(map(sheet.holds_integers, range(sheet.width)))
         if bare and not keys and sheet.width == 2 and sheet.delimiter == ",":
-            raise ValueError(
+            raise InputError(
                 f"{sheet.name}: found two columns of whole numbers. If those are decimal commas, "
                 'write points; if the first column holds states, head it "state".'
             )
@@ -79,7 +80,7 @@ def by_state(sheet: Sheet, states: Sequence[str], widths: Collection[int] | None
     table = _table(sheet, states, keys and not numbered, notes=widths is not None)
     fits_without = sheet.width > 1 and (widths is None or sheet.width - 1 in widths)
     if table.rows is None and fits_without and _may_number_states(sheet, states):
-        raise ValueError(
+        raise InputError(
             f"{sheet.name}: the first column has the states' numbers, so it may hold states or "
             'data. Head it "state" if it holds states, or write 0.0, 1.0, … if it holds data.'
         )
@@ -116,7 +117,7 @@ def aligned(
     elif columns is states and values.shape[1] == len(states) and rows:
         values = values[:, order(rows, states, name, "row")]  # bare columns follow the rows
     if rows is None and len(values) != len(states):
-        raise ValueError(
+        raise InputError(
             f"{name}: found {len(values)} rows of {values.shape[1]} numbers for {len(states)} "
             "states. Give one row for each state. If the first line is a header, put names in it."
         )
@@ -139,7 +140,7 @@ def _table(sheet: Sheet, known: Sequence[str], first_is_labels: bool, notes: boo
     skipped = [j for j in text if j != key and j >= unnamed] if header and notes else []
     data = [j for j in range(unnamed, sheet.width) if j != key and j not in skipped]
     if not data:
-        raise ValueError(f"{sheet.name}: found no column of numbers. Is it the right file?")
+        raise InputError(f"{sheet.name}: found no column of numbers. Is it the right file?")
     if header and skipped:
         names = quoted([header[j] for j in skipped])
         warnings.warn(f"{sheet.name}: left out the text in column {names}.", stacklevel=2)
@@ -151,8 +152,8 @@ def _cells(sheet: Sheet, column: int) -> set[str]:
     return set(map(label, sheet.body[:, column]))
 
 
-def _not_square(name: str, values: np.ndarray) -> ValueError:
-    return ValueError(
+def _not_square(name: str, values: np.ndarray) -> InputError:
+    return InputError(
         f"{name}: found {values.shape[0]} rows of {values.shape[1]} numbers. A transition matrix "
         'is square, and an edge list has the header "from,to,probability".'
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.readers.cells import is_text
 
 MAX_BYTES = 300_000_000
@@ -29,7 +30,7 @@ def read_text(path: Path) -> str:
     from bs4 import UnicodeDammit
 
     if (size := path.stat().st_size) > MAX_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES / 1e6:.0f} MB for "
             "text. Save it as .npy or .npz."
         )
@@ -47,15 +48,15 @@ def read_rows(path: Path, decimal_comma: bool = False) -> Rows:
         lines[i] = ""
     content = [line for line in lines if line.strip(" \t,;")]
     if any("\0" in line for line in content[:_SAMPLE]):
-        raise ValueError(f"{path} is not text. Use CSV, TSV, .npy, .npz, .mat or .mtx.")
+        raise InputError(f"{path} is not text. Use CSV, TSV, .npy, .npz, .mat or .mtx.")
     try:
         delimiter = _delimiter(content[-_SAMPLE:], decimal_comma)
         split = _split(lines, delimiter)
         rows = {line: row for line, row in split if any(map(str.strip, row))}
     except csv.Error as error:
-        raise ValueError(f"{path}: {error}. Look for a quote that is not closed.") from None
+        raise InputError(f"{path}: {error}. Look for a quote that is not closed.") from None
     if not rows:
-        raise ValueError(f"{path} is empty. It must hold a table of numbers.")
+        raise InputError(f"{path} is empty. It must hold a table of numbers.")
 
     numbered, cells = list(rows), list(rows.values())
     # A tie goes to the later rows, as titles come first.
@@ -66,7 +67,7 @@ def read_rows(path: Path, decimal_comma: bool = False) -> Rows:
         if len(row) > width and not any(map(str.strip, row[width:])):
             del row[width:]
         elif len(row) != width and (i, len(row)) != (0, width - 1):
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {numbered[i]}: {len(row)} cells, where other lines have {width}. "
                 "Every row needs as many. Is the file cut short, or does a label need quotes?"
             )

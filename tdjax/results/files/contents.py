@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from tdjax import __version__
+from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
 from tdjax.results.files import netcdf, origins, progress
@@ -51,7 +52,7 @@ class Contents:
 
     def require_same(self, origin: Origin) -> None:
         if differences := self.origin.differences(origin):
-            raise ValueError(
+            raise InputError(
                 f"{self.file} holds an experiment that differs in {', '.join(differences)}."
             )
 
@@ -96,9 +97,9 @@ def save(path: str | PathLike[str], origin: Origin, kept: Exact | Summary, overw
             with opened(file) as old:
                 old.require_same(origin)
             if lost := spans.without(old.spans + old.pending, kept.spans):
-                raise ValueError(f"{file} holds runs {spans.shown(lost)}, which this result lacks.")
+                raise InputError(f"{file} holds runs {spans.shown(lost)}, which this result lacks.")
             if old.spans and old.exact and isinstance(kept, Summary):
-                raise ValueError(f"{file} holds samples, and this result only a summary.")
+                raise InputError(f"{file} holds samples, and this result only a summary.")
         except ValueError as reason:
-            raise ValueError(f"{reason} {REMEDY}") from None
+            raise InputError(f"{reason} {REMEDY}") from None
     write(file, origin, kept)

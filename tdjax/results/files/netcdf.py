@@ -14,6 +14,8 @@ from typing import Any
 
 import xarray as xr
 
+from tdjax.problem.errors import InputError
+
 FORMAT = 1
 ROOT = "/"
 
@@ -21,15 +23,15 @@ ROOT = "/"
 def destination(name: str, path: str | PathLike[str]) -> Path:
     """The file that a path leads to, once it has proved writable."""
     if not isinstance(path, str | PathLike):
-        raise ValueError(f"{name}: found {path!r}. Pass a file's name, such as 'run.nc'.")
+        raise InputError(f"{name}: found {path!r}. Pass a file's name, such as 'run.nc'.")
     file = Path(path).expanduser().resolve()
     if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        raise ValueError(f"{name}: {path} is not a file that may be written. Choose another.")
+        raise InputError(f"{name}: {path} is not a file that may be written. Choose another.")
     try:
         (probe := _draft(file)).touch()
         probe.unlink()
     except OSError as error:
-        raise ValueError(
+        raise InputError(
             f"{name}: cannot write in {file.parent} ({error.strerror}). Choose a folder that "
             "exists and that you may write in."
         ) from None
@@ -76,7 +78,7 @@ def remove_drafts(file: Path) -> None:
 def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dataset]]]:
     """The header, and a function that loads a group."""
     if not file.is_file():
-        raise ValueError(f"{file} is not a file. Pass one that save or out=... wrote.")
+        raise InputError(f"{file} is not a file. Pass one that save or out=... wrote.")
     with file.open("rb") as stream:  # One handle, as a running job may replace the file.
 
         def group(name: str) -> xr.Dataset:
@@ -87,7 +89,7 @@ def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dat
             stamp = root.attrs
             found = int(stamp["tdjax_format"])
         if found > FORMAT:
-            raise ValueError(
+            raise InputError(
                 f"{file} is in format {found}, and this tdjax reads up to format {FORMAT}. "
                 "Upgrade tdjax."
             )
@@ -102,7 +104,7 @@ def _blaming(file: Path) -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"{file} is damaged, or is not a tdjax result ({error}). Copy it again, or choose "
             "another file."
         ) from error

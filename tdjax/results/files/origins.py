@@ -9,12 +9,13 @@ import xarray as xr
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.method import Method
+from tdjax.problem.errors import InputError
 from tdjax.results.files import problems
 from tdjax.results.origin import CODE, Origin, plain_arguments
 
 
 def _absent(*_: Any) -> NoReturn:
-    raise ValueError(
+    raise InputError(
         "method: it holds your own schedule or transformation, and a file stores no code. "
         "Call tdjax.simulate as before but with runs=1; its result can replay any run."
     )
@@ -71,6 +72,6 @@ def _method(name: str, plain: dict[str, Any]) -> Method:
         return getattr(methods, name)(**arguments)
 
     def unknown(_: Any) -> NoReturn:
-        raise ValueError(f"method: this tdjax has no {name!r}. Use the one that made the file.")
+        raise InputError(f"method: this tdjax has no {name!r}. Use the one that made the file.")
 
     return Method(name, arguments, unknown)

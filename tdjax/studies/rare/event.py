@@ -12,6 +12,7 @@ from tdjax.engine.statistics import ERRORS, EXTRA_ERRORS, Form, MeanShift, Quadr
 from tdjax.methods.rule import Gains, Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 
 STATISTICS = (*ERRORS, *EXTRA_ERRORS, "sup_norm")
@@ -43,7 +44,7 @@ class Event:
         cls, mrp: Any, phi: Any, method: Any, statistic: str, steps: int, theta0: Any, start: Any
     ) -> Self:
         if statistic not in STATISTICS:
-            raise ValueError(
+            raise InputError(
                 f"statistic: found {statistic!r}. Choose from {', '.join(STATISTICS)}."
             )
         arguments = {"mrp": mrp, "phi": phi, "method": method, "theta0": theta0, "start": start}
@@ -52,7 +53,7 @@ class Event:
         experiment = Experiment.of(**arguments)
         for name, values in experiment.axes.items():
             if len(values) > 1:
-                raise ValueError(
+                raise InputError(
                     f"{name}: found {len(values)} to sweep. A rare event is estimated for one "
                     "chain, one feature matrix and one method, so ask for each in turn."
                 )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.errors import InputError
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.grid import Grid, block_bounds
 
@@ -79,7 +80,7 @@ def _stage_count(event: Event) -> int:
     states, dim = event.facts.phi.shape
     size, limit = (states + dim) * dim, MOST_NUMBERS // (HORIZONS if event.running else 1)
     if size > limit // LEAST_STAGES:
-        raise ValueError(
+        raise InputError(
             f"phi: found {states:,} states and {dim:,} features. A rare tail of {event.statistic} "
             f"needs (states + features) × features ≤ {limit // LEAST_STAGES:,}. Use fewer "
             "features, or simulate for the tails that plain runs reach."

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tdjax
+from tdjax.problem.errors import InputError
 from tdjax.views.cli.options import numbers
 
 FILE_GAMMA = 0.9
@@ -22,7 +23,7 @@ class Problem(NamedTuple):
 
     def require_single(self, command: str) -> None:
         if len(self.mrps) > 1 or len(getattr(self.phi, "shape", ())) == 3:
-            raise ValueError(
+            raise InputError(
                 f"{command} takes one discount and one feature matrix. Sweep with `tdjax run`."
             )
 
@@ -57,7 +58,7 @@ def load_problem(
     phi = None
     if not Path(model).is_file() and catalogue.is_builtin_model(model):
         if unused := [f"--{name}" for name, value in reading.items() if value]:
-            raise ValueError(f"{model} is built in and complete. Leave out {' and '.join(unused)}.")
+            raise InputError(f"{model} is built in and complete. Leave out {' and '.join(unused)}.")
         mrp, phi = catalogue.builtin_model(model, first, policy)
     else:
         discount = FILE_GAMMA if first is None else first
@@ -86,7 +87,7 @@ def named(spec: str, tau: float | None) -> Any:
     name, _, settings = (part.strip() for part in spec.partition(":"))
     known = [each for each in tdjax.methods.__all__ if each not in {"Method", "published"}]
     if name not in known:
-        raise ValueError(f"method: found {name!r}. Choose from {', '.join(known)}.")
+        raise InputError(f"method: found {name!r}. Choose from {', '.join(known)}.")
     build = getattr(tdjax.methods, name)
     signature, given = inspect.signature(build), dict[str, list[str]]()
     key = next(iter(signature.parameters), "")  # A value without a name is for the first.
@@ -97,13 +98,13 @@ def named(spec: str, tau: float | None) -> Any:
     for key, words in given.items():
         values: list[Any] = words if words[0][:1].isalpha() else numbers(key, words)
         if not values:
-            raise ValueError(f"method: {name}'s {key} has no value. Give one, or leave it out.")
+            raise InputError(f"method: {name}'s {key} has no value. Give one, or leave it out.")
         arguments[key] = values if len(values) > 1 else values[0]
     try:
         signature.bind(**arguments)
     except TypeError as error:
         takes = ", ".join(signature.parameters)
-        raise ValueError(
+        raise InputError(
             f"method: {name} {error}. It takes {takes}, as {name}:key=value."
         ) from None
     return build(**arguments)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from tdjax.problem.errors import InputError
+
 
 def count(text: str | int) -> int:
     """1e5, 100_000 or 100000."""
@@ -21,14 +23,14 @@ def numbers(name: str, texts: list[str] | str | None) -> list[float]:
     """From an option that is repeated, or whose values are separated by commas."""
     words = ",".join([texts] if isinstance(texts, str) else texts or []).replace(",", " ").split()
     if padded := [word for word in words[1:] if word[0] == "0" and word[1:2].isdigit()]:
-        raise ValueError(
+        raise InputError(
             f"{name}: found {padded[0]!r} after a comma. "
             "Commas separate values: write 0.05 or 10000."
         )
     try:
         return [float(word) for word in words]
     except ValueError:
-        raise ValueError(f"{name}: found {texts!r}. Give numbers, such as 0.3,1.") from None
+        raise InputError(f"{name}: found {texts!r}. Give numbers, such as 0.3,1.") from None
 
 
 def option(help: str, *names: str, metavar: str | None = None, **more: Any) -> Any:

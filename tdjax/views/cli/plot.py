@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import tdjax
+from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 
 
@@ -43,14 +44,14 @@ def plot(
 ) -> None:
     """Draw a saved result, and export the numbers behind the figure."""
     if out is None and csv is None:
-        raise ValueError("out: name a file to write, as in --out figure.pdf or --csv figure.csv.")
+        raise InputError("out: name a file to write, as in --out figure.pdf or --csv figure.csv.")
     from tdjax.views.plots.files import checked_path
     from tdjax.views.plots.variants import choices
 
     paths = [picture_path("out", out)] if out is not None else []
     paths += [checked_path("csv", csv, [".csv"])] if csv is not None else []
     if any(path.resolve() == Path(result).expanduser().resolve() for path in paths):
-        raise ValueError(f"out: {result!r} is the result itself. Choose another name.")
+        raise InputError(f"out: {result!r} is the result itself. Choose another name.")
     levels, loaded = o.numbers("quantiles", quantiles), tdjax.load(result)
     options = {
         "q": levels[0] if len(levels) == 1 else levels or None,

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tdjax
+from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 from tdjax.views.cli.inputs import load_method, load_problem
 from tdjax.views.cli.plot import picture_path, write
@@ -58,12 +59,12 @@ def run(
     """
     levels = o.numbers("quantiles", quantiles)
     if not levels or not all(0 < level < 1 for level in levels):
-        raise ValueError(
+        raise InputError(
             f"quantiles: found {quantiles!r}. Each lies between 0 and 1, as 0.99 does."
         )
     picture = None if plot is None else picture_path("plot", plot)
     if picture and out and picture.resolve() == Path(out).expanduser().resolve():
-        raise ValueError(f"plot: {plot!r} is also the result's file. Choose another name.")
+        raise InputError(f"plot: {plot!r} is also the result's file. Choose another name.")
     problem = load_problem(model, rewards, features, gamma, policy, normalize, episodic, restart)
     stops: Any = o.numbers("checkpoints", checkpoints)
     result = tdjax.simulate(

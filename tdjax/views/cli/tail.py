@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 from tdjax.views.cli.inputs import load_method, load_problem
 from tdjax.views.cli.output import print_json, print_table, records, with_interval
@@ -46,7 +47,7 @@ def tail(
     """
     levels = o.numbers("level", level)
     if levels and (delta is not None or curve):
-        raise ValueError("level: give either --level, or --delta with or without --curve.")
+        raise InputError("level: give either --level, or --delta with or without --curve.")
     problem = load_problem(model, rewards, features, gamma, policy, normalize, episodic, restart)
     problem.require_single("tail")
     methods = load_method(problem, method, c, tau)

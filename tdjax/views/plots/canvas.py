@@ -6,6 +6,8 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from tdjax.problem.errors import InputError
+
 # Okabe and Ito's colour-blind safe palette, without its faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osDPXp*h"  # triangles are kept for values beyond an edge
@@ -34,7 +36,7 @@ def axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
     """The user's Axes as it is, or a new one."""
     if ax is not None:
         if not isinstance(ax, Axes):
-            raise ValueError(f"ax: found {type(ax).__name__}. Pass one matplotlib Axes.")
+            raise InputError(f"ax: found {type(ax).__name__}. Pass one matplotlib Axes.")
         return ax
     figure, new = pyplot.subplots(figsize=(width, height), layout="constrained")
     figure.set_gid(OURS)

@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from tdjax.problem.errors import InputError
 from tdjax.results.result import Result
 from tdjax.views.plots.figures import comparison, heatmap, proof, quantiles, replay, survival
 
@@ -26,8 +27,8 @@ def draw(
     if figure is None:
         figure = "quantiles" if len(result.experiment.checkpoints) > 1 else "comparison"
     if figure not in FIGURES:
-        raise ValueError(f"figure: found {figure!r}. Choose from {', '.join(FIGURES)}.")
+        raise InputError(f"figure: found {figure!r}. Choose from {', '.join(FIGURES)}.")
     options |= {} if statistic is None else {"statistic": statistic}
     for name in options.keys() - signature(FIGURES[figure]).parameters:
-        raise ValueError(f"{name}: the {figure} figure has no such option. Leave it out.")
+        raise InputError(f"{name}: the {figure} figure has no such option. Leave it out.")
     return FIGURES[figure](result, **options)

@@ -7,6 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.axes import Axes
 
+from tdjax.problem.errors import InputError
 from tdjax.views.plots.numbers import table
 
 PICTURES = (".pdf", ".png", ".svg")
@@ -31,9 +32,9 @@ def save(ax: Axes, path: str | os.PathLike[str], dpi: float = 200) -> None:
 def checked_path(name: str, value: str | os.PathLike[str], suffixes: Sequence[str]) -> Path:
     path = Path(value).expanduser()
     if path.suffix.lower() not in suffixes:
-        raise ValueError(f"{name}: found {str(value)!r}. End the name in {' or '.join(suffixes)}.")
+        raise InputError(f"{name}: found {str(value)!r}. End the name in {' or '.join(suffixes)}.")
     if not path.parent.is_dir():
-        raise ValueError(f"{name}: the folder {str(path.parent)!r} does not exist. Make it first.")
+        raise InputError(f"{name}: the folder {str(path.parent)!r} does not exist. Make it first.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise ValueError(f"{name}: {str(value)!r} cannot be written. Choose another name.")
+        raise InputError(f"{name}: {str(value)!r} cannot be written. Choose another name.")
     return path

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from tdjax.problem.errors import InputError
+
 _DRAWN = WeakKeyDictionary[Axes, list[dict[str, Any]]]()
 
 
@@ -18,7 +20,7 @@ def note(ax: Axes, **columns: Any) -> None:
 def table(ax: Axes) -> pd.DataFrame:
     """A row for each point that tdjax drew on this Axes. `series` says what kind of point it is."""
     if not isinstance(ax, Axes) or ax not in _DRAWN:
-        raise ValueError("ax: tdjax has drawn nothing on it. Pass the Axes that a figure returned.")
+        raise InputError("ax: tdjax has drawn nothing on it. Pass the Axes that a figure returned.")
     parts = [
         pd.DataFrame(dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True)))
         for columns in _DRAWN[ax]

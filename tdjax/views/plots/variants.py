@@ -15,6 +15,7 @@ from tdjax.engine.experiment import Experiment
 from tdjax.methods import theorem
 from tdjax.methods.method import Method
 from tdjax.problem.analysis import Facts
+from tdjax.problem.errors import InputError
 from tdjax.problem.states import listing
 from tdjax.results.description import axis_names
 from tdjax.results.intervals import LIMITS
@@ -118,7 +119,7 @@ def variants(result: Result, only: Only = None, labels: Labels = None) -> list[V
     picks = picked(result, only)
     shape = tuple(map(len, picks.values()))
     if labels is not None and (isinstance(labels, str) or len(labels) != math.prod(shape)):
-        raise ValueError(
+        raise InputError(
             f"labels: found {labels!r:.60}. Pass a list of {math.prod(shape)}, one a variant."
         )
     names = axis_names(result.experiment)
@@ -144,11 +145,11 @@ def variants(result: Result, only: Only = None, labels: Labels = None) -> list[V
 def picked(result: Result, only: Only) -> dict[str, list[int]]:
     """The positions that are kept along each swept dimension."""
     if not isinstance(result, Result):
-        raise ValueError(f"result: found {type(result).__name__}. Pass what `simulate` returned.")
+        raise InputError(f"result: found {type(result).__name__}. Pass what `simulate` returned.")
     labels, axes = choices(result), result.experiment.axes
     if not isinstance(only := only or {}, Mapping) or only.keys() - labels.keys():
         swept = ", ".join(labels) or "nothing"
-        raise ValueError(f"only: found {only!r}. This result sweeps {swept}.")
+        raise InputError(f"only: found {only!r}. This result sweeps {swept}.")
     picks = {name: list(range(len(values))) for name, values in axes.items()}
     for name, wanted in only.items():
         values = np.atleast_1d(wanted).tolist() or [None]
@@ -172,7 +173,7 @@ def _position(name: str, values: np.ndarray, wanted: Any) -> int:
     elif wanted in values.tolist():
         return values.tolist().index(wanted)
     known = listing(values.tolist(), lambda x: f"{x:.4g}" if isinstance(x, float) else str(x), 20)
-    raise ValueError(f"only: found {wanted!r} for {name}. Choose from {known}.")
+    raise InputError(f"only: found {wanted!r} for {name}. Choose from {known}.")
 
 
 def _colours(values: np.ndarray) -> list[tuple[Any, int]]:

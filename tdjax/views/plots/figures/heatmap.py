@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
 from tdjax.results.description import axis_names
 from tdjax.results.result import Result
@@ -31,7 +32,7 @@ def heatmap(
     picks = {name: kept for name, kept in picked(result, only).items() if len(kept) > 1}
     if len(picks) != 2:
         remedy = "Fix the others with only=..." if len(picks) > 2 else "Simulate a two-way sweep."
-        raise ValueError(
+        raise InputError(
             f"result: a heat map needs two swept dimensions, and found {[*picks]}. {remedy}"
         )
     shown, shape = variants(result, only), tuple(map(len, picks.values()))

@@ -2,6 +2,7 @@
 
 from matplotlib.axes import Axes
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
 from tdjax.results.result import Result
 from tdjax.views.plots import canvas, curves
@@ -34,7 +35,7 @@ def proof(
     q = probability("q", q)
     found = {name: result.quantile(name, q, confidence).sel(step=slice(1, None)) for name in TERMS}
     if others:
-        raise ValueError(
+        raise InputError(
             f"only: this figure shows one variant, and found {len(others) + 1:,}. Pick one, such "
             f"as {variant.label}, with only=..."
         )

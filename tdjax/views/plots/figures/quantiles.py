@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from tdjax.methods.theorem import DELTA, STATEMENTS
+from tdjax.problem.errors import InputError
 from tdjax.results.rates import rate_curves
 from tdjax.results.result import Result
 from tdjax.studies.moments import moments
@@ -50,7 +51,7 @@ def quantiles(
     levels, steps = found["quantile"].to_numpy(), found["step"].to_numpy()
     is_error = statistic in result.experiment.errors
     if exact and not is_error:
-        raise ValueError(f"exact: only errors have an exact mean, not {statistic}. Leave it out.")
+        raise InputError(f"exact: only errors have an exact mean, not {statistic}. Leave it out.")
 
     ax = canvas.axes(ax)
     ceiling = max(variant.ceiling(statistic) for variant in shown)

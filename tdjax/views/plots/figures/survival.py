@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from scipy import special
 
 from tdjax.methods.theorem import DELTA
+from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
 from tdjax.results.intervals import LIMITS
 from tdjax.results.result import Result
@@ -100,7 +101,7 @@ def _at_right_edge(ax: Axes, chance: float, label: str, fill: str, variant: Vari
 def _rare_curves(shown: list[Variant], statistic: str, rare: Any) -> dict[Variant, xr.Dataset]:
     result = shown[0].result
     if result.experiment.sampling != "markov":
-        raise ValueError("rare: rare events follow one trajectory, and these runs are i.i.d.")
+        raise InputError("rare: rare events follow one trajectory, and these runs are i.i.d.")
     if not isinstance(rare, xr.Dataset):
         from tdjax.studies.rare import rare_curve
 
@@ -108,14 +109,14 @@ def _rare_curves(shown: list[Variant], statistic: str, rare: Any) -> dict[Varian
         options: dict[str, Any] = {"statistic": statistic, "delta": delta, "seed": result.seed}
         return {each: rare_curve(**each.arguments, **options) for each in shown}
     if len(shown) > 1:
-        raise ValueError("rare: one curve continues one variant. Pick it with only=...")
+        raise InputError("rare: one curve continues one variant. Pick it with only=...")
     steps = result.experiment.steps
     if (
         "level" not in rare.dims
         or rare.attrs.get("statistic") != statistic
         or not np.array_equal(rare.get("step", 0), steps)
     ):
-        raise ValueError(
+        raise InputError(
             f"rare: this is no curve of {statistic} at step {steps:,}. Make one with rare_curve."
         )
     return {shown[0]: rare.sortby("level")}
