@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tdjax.methods.precision import float64_device
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import MAX_TABULATED, Decay, staged_schedule
 
@@ -41,11 +42,11 @@ def on_host(schedule: Any, updates: int = 1) -> Terms:
     if isinstance(schedule, Decay):
         power, log_power, rate = schedule.power, schedule.log_power, schedule.rate or 0
         return lambda t: (t + 1) ** -power * np.log(t + 3) ** -log_power * np.exp(-rate * t)
-    with jax.enable_x64(True):
+    with float64_device():
         staged = staged_schedule(schedule, updates, np.float64)
 
     def evaluate(t: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        with float64_device():
             return np.reshape(np.asarray(jax.vmap(staged)(jax.device_put(t.ravel()))), t.shape)
 
     return evaluate

@@ -12,6 +12,7 @@ import xarray as xr
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.scan import tracing
 from tdjax.engine.statistics import ERRORS, EXTRA_ERRORS, quadratic
+from tdjax.methods.precision import float64_device
 from tdjax.methods.rule import Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
@@ -54,7 +55,7 @@ def moments(
         sampling=sampling,
     )
     dim, times, variants = experiment.theta0.shape[1], experiment.checkpoints, []
-    with jax.enable_x64(True), tracing(), progress(_checked_work(experiment)) as done:
+    with float64_device(), tracing(), progress(_checked_work(experiment)) as done:
         for chain, matrix in np.ndindex(experiment.grid[:2]):
             facts = experiment.facts[chain][matrix]
             edges = jax.device_put(Edges.of(facts, sampling == "iid"))

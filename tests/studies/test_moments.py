@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -128,3 +129,18 @@ def test_too_much_is_refused():
         moments(MRP, PHI, methods.td(0.1), steps=10**12)
     with pytest.raises(ValueError, match=r"^phi:.*limit"):
         moments(tdjax.chains.garnet(400), None, methods.td(0.1), steps=10)
+
+
+def test_on_a_tpu_the_host_does_the_float64_work(monkeypatch):
+    settings = set()
+
+    def schedule(t):
+        settings.add((jax.config.jax_default_device, jax.config.jax_enable_x64))
+        return 1 / (t + 2)
+
+    expected = moments(MRP, PHI, methods.td(schedule), steps=6)
+    assert settings == {(None, True)}
+    settings.clear()
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    assert moments(MRP, PHI, methods.td(schedule), steps=6).identical(expected)
+    assert settings == {("cpu", True)}

@@ -10,12 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tdjax.methods.precision import has_float64
+
 # Whole loops become CUDA graphs, which the host need not drive from launch to launch.
 COMMAND_BUFFERS = {"xla_gpu_enable_command_buffer": "FUSION,CONDITIONAL,WHILE"}
-
-
-def has_float64() -> bool:
-    return jax.default_backend() in {"cpu", "gpu"}
 
 
 def supported(dtype: str) -> str:
