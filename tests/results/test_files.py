@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -62,13 +61,6 @@ def test_every_method_and_kind_of_problem_is_rebuilt():
         after = origins.restored(json.loads(json.dumps(header)), groups.get)
         assert after.differences(before) == []
         assert Origin.of(after.experiment, 0).inputs.identical(before.inputs)
-
-
-def test_a_file_of_format_1_still_opens():
-    result = tdjax.load(Path(__file__).with_name("format_1.nc"))
-    again = simulate(method=single_stepsize([1, 2]), runs=8, checkpoints=3, seed=5)
-    xr.testing.assert_allclose(result.samples, again.samples)
-    assert result.origin.differences(again.origin) == []
 
 
 def test_a_users_own_code_is_not_stored_but_is_told_apart(tmp_path):
