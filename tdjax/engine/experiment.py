@@ -10,7 +10,6 @@ from scipy import sparse
 
 from tdjax.engine import proof
 from tdjax.engine.accelerator.platforms import supported
-from tdjax.engine.statistics import ERRORS, EXTRA_ERRORS
 from tdjax.engine.stops import MAX_STEPS, checkpoint_steps
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
@@ -20,6 +19,7 @@ from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import whole
+from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS
 from tdjax.problem.states import real_array
 
 RECORDS = ("theta", "errors", "proof")

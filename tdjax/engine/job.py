@@ -13,13 +13,14 @@ from tdjax.engine.experiment import Experiment
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Law, Sampler
 from tdjax.engine.sparse import Sparse
-from tdjax.engine.statistics import Form, MeanShift, quadratic
+from tdjax.engine.statistics import Form, MeanShift
 from tdjax.engine.stops import Timeline
 from tdjax.methods.rule import Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.errors import InputError
+from tdjax.problem.quadratics import quadratic
 
 GROUP = 16  # feature matrices that share a tile
 SPARSE_COST = 16  # a non-zero costs about as much as this many dense features

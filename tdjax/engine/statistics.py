@@ -1,4 +1,4 @@
-"""The errors of a method's output. Each is a quadratic form in θ."""
+"""The errors of a method's output. Each is a quadratic form in θ, evaluated on the device."""
 
 from typing import Any, NamedTuple
 
@@ -11,47 +11,10 @@ from tdjax.engine.indexing import take
 from tdjax.engine.lanes import Lanes
 from tdjax.engine.layout import Layout
 from tdjax.methods.arithmetic import UNROLLED_TERMS, dot
-from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
-from tdjax.problem.errors import InputError
+from tdjax.problem.quadratics import Quadratic
 
-ERRORS = ("potential", "param_error", "value_error")
-EXTRA_ERRORS = ("true_error", "bellman_error")  # these need the value function or an inverse
-MAX_INVERTED = 4000
 MAX_ELEMENTWISE = 16
-
-
-class Quadratic(NamedTuple):
-    """(θ − centre)ᵀ matrix (θ − centre) + floor, on the host."""
-
-    matrix: Any  # symmetric, dense or sparse; None for the identity
-    centre: np.ndarray
-    floor: float = 0.0
-
-
-def quadratic(facts: Facts, statistic: str) -> Quadratic:
-    if statistic == "true_error":  # ‖Φθ − V‖²_D, by Pythagoras about the projection of V
-        value = np.where(facts.stationary > 0, facts.value, 0)
-        best, live = np.zeros(facts.dim), facts.live
-        moment = facts.phi.T @ (facts.stationary * value)
-        best[live] = linear.solve(facts.covariance[live][:, live], moment[live], statistic)
-        return Quadratic(facts.covariance, best, facts.stationary @ (facts.phi @ best - value) ** 2)
-    if statistic == "bellman_error":  # ‖Φθ − ΠTΦθ‖²_D
-        return Quadratic(_bellman_matrix(facts), facts.theta_star)
-    matrices = {"potential": (facts.A + facts.A.T) / 2, "value_error": facts.covariance}
-    return Quadratic({**matrices, "param_error": None}[statistic], facts.theta_star)
-
-
-def _bellman_matrix(facts: Facts) -> Any:
-    A, covariance = facts.A[facts.live], facts.covariance[facts.live][:, facts.live]
-    if linear.is_diagonal(covariance):
-        return A.T @ (sparse.diags_array(1 / covariance.diagonal()) @ A)
-    if facts.dim > MAX_INVERTED:
-        raise InputError(
-            f"record: the Bellman error inverts a {facts.dim:,} × {facts.dim:,} matrix; the limit "
-            f'is {MAX_INVERTED:,} overlapping features. Leave out record="errors".'
-        )
-    return linear.dense(A).T @ np.linalg.solve(linear.dense(covariance), linear.dense(A))
 
 
 class Form(NamedTuple):
@@ -68,9 +31,10 @@ class Form(NamedTuple):
         if matrix is None:
             return cls(centre, floor)
         if not keep_sparse:
-            values, vectors = np.linalg.eigh(linear.dense(matrix))
-            return cls(centre, floor, factor=vectors * np.sqrt(values.clip(0)))
-        upper = sparse.triu(sparse.coo_array(matrix))
+            return cls(centre, floor, factor=quadratic.dense_factor().T)
+        upper = sparse.triu(
+            sparse.coo_array(matrix if isinstance(matrix, np.ndarray) else matrix.tocsr())
+        )
         values = upper.data * np.where(upper.row == upper.col, 1, 2)
         # Spare entries, so that other features of a like size have the same shapes.
         spare = (0, -upper.nnz % max(UNROLLED_TERMS, 1 << upper.nnz.bit_length() >> 3))

@@ -10,6 +10,7 @@ from tdjax.problem.analysis import Facts
 from tdjax.problem.blas import one_blas_thread
 
 MAX_LYAPUNOV = 500  # features
+FASTEST = 1e-8  # the shortest time scale that counts, as a share of the longest
 
 
 def _radius(facts: Facts) -> float:
@@ -21,9 +22,15 @@ def _mu(facts: Facts) -> float:
     """λ_max(M) for AᵀM + MA = I, or an upper bound where solving for M would be slow."""
     if facts.live.sum() > MAX_LYAPUNOV:
         return 1 / (2 * facts.omega)
-    A = linear.dense(facts.A[facts.live][:, facts.live])
+    A = linear.dense(linear.block(facts.A, facts.live))
     with one_blas_thread():
-        return np.linalg.eigvalsh(solve_continuous_lyapunov(A.T, np.eye(len(A))))[-1]
+        # The slow modes decide λ_max(M), and only B = A⁻¹ keeps their digits: MB + BᵀM = BᵀB.
+        weight = 1 / np.sqrt(A.diagonal())
+        B = linear.scaled(np.linalg.inv(linear.scaled(A, weight)), weight)
+        size = np.abs(B).max()
+        # Modes so fast that they are lost in B's rounding are slowed; they add nothing to M.
+        B = B / size + max(0, FASTEST - 1 / (size * np.abs(A).max())) * np.eye(len(B))
+        return size * np.linalg.eigvalsh(solve_continuous_lyapunov(B.T, B.T @ B))[-1]
 
 
 def _omega(facts: Facts) -> float:

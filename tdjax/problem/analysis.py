@@ -9,17 +9,23 @@ from scipy import sparse
 
 from tdjax.problem import features, linear
 from tdjax.problem.errors import InputError
+from tdjax.problem.gram import gram
 from tdjax.problem.mrp import MRP
 from tdjax.problem.states import is_pandas, listing, real_array
 from tdjax.problem.validation import read_only
 
 MAX_DENSE_FEATURES = 10_000
+MAX_UNIT = 1e100  # of a feature, and 1 over the least: its square must stay within float64
 SHOWN_SIZE = 500  # states and features, up to which printing solves for θ* and ω
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Facts:
-    """What `analyze` found. `phi`, `A` and `covariance` are sparse if the features are."""
+    """What `analyze` found. `phi`, `A` and `covariance` are sparse if the features are.
+
+    Where a few long rows of sparse features would fill `A` and `covariance`, those are SciPy
+    `LinearOperator`s, with `toarray()` and `tocsr()`.
+    """
 
     mrp: MRP
     phi: Any  # (n, d)
@@ -28,6 +34,7 @@ class Facts:
     covariance: Any  # ΦᵀDΦ
     live: np.ndarray  # (d,) bool: False for a feature that is zero wherever π > 0
     given_tau: float | None
+    units: np.ndarray  # (d,): each feature's largest size where π > 0
 
     @property
     def dim(self) -> int:
@@ -57,22 +64,28 @@ class Facts:
     @cached_property
     def theta_star(self) -> np.ndarray:
         """The TD fixed point A⁻¹b; 0 on the features that are not live."""
-        theta = np.zeros(self.dim)
-        theta[self.live] = linear.solve(_block(self.A, self.live), self.b[self.live], "theta_star")
-        return read_only(theta)
+        return read_only(self.solve(self.A, self.b, "theta_star"))
+
+    def solve(self, matrix: Any, rhs: np.ndarray, name: str) -> np.ndarray:
+        """The weights θ with `matrix` θ = `rhs`, for `A` or `covariance`; 0 where not live."""
+        # Pivots and residuals compare one feature with another, so all take the same unit.
+        theta, weight = np.zeros(self.dim), 1 / self.units[self.live]
+        matrix = linear.scaled(linear.block(matrix, self.live), weight)
+        theta[self.live] = weight * linear.solve(matrix, weight * rhs[self.live], name)
+        return theta
 
     @cached_property
     def lambda_min(self) -> float:
         """The least eigenvalue of ΦᵀDΦ, over the live features."""
-        return linear.least_eigenvalue(_block(self.covariance, self.live), "lambda_min")
+        return linear.least_eigenvalue(linear.block(self.covariance, self.live), "lambda_min")
 
     @cached_property
     def omega(self) -> float:
         """(1 − γ) λ_min; for an episodic task, the least eigenvalue of (A + Aᵀ)/2."""
         if not self.mrp.episodic:
             return (1 - self.mrp.gamma) * self.lambda_min
-        A = _block(self.A, self.live)
-        return linear.least_eigenvalue((A + A.T) / 2, "omega")
+        A = linear.block(self.A, self.live)
+        return linear.least_eigenvalue(linear.symmetric_part(A), "omega")
 
     @cached_property
     def approximation_error(self) -> float:
@@ -124,21 +137,19 @@ def analyze(mrp: MRP, phi: Any = None, *, tau: float | None = None) -> Facts:
         raise InputError(f"tau: found {tau!r}. A mixing time is a finite number, at least 1.")
     phi = checked_features(features.tabular(mrp.n_states) if phi is None else phi, mrp)
     pi = mrp.stationary
-    weighted = (sparse.diags_array(pi) @ phi if sparse.issparse(phi) else pi[:, None] * phi).T
-    covariance, A = weighted @ phi, weighted @ (mrp.bellman_matrix @ phi)
+    units, D = _units(phi, pi > 0), sparse.diags_array(pi)
+    covariance, A = gram(phi, D), gram(phi, D @ mrp.bellman_matrix)
     live = covariance.diagonal() > 0
     if not live.any():
         raise InputError("phi: every feature is zero on the states that the chain keeps visiting.")
-    if (dependent := linear.dependent_columns(_block(covariance, live))).size:
+    if (dependent := linear.dependent_columns(linear.block(covariance, live))).size:
         raise InputError(
             f"phi: columns {listing(np.flatnonzero(live)[dependent])} are linearly dependent on "
             f"the {np.count_nonzero(pi):,} states that the chain keeps visiting (to working "
             "precision), so θ* is not unique. Drop some of those columns."
         )
-    b = weighted @ mrp.mean_reward
-    if sparse.issparse(phi):
-        covariance, A = covariance.tocsr(), A.tocsr()
-    return Facts(mrp, phi, A, b, covariance, live, None if tau is None else float(tau))
+    b = phi.T @ (pi * mrp.mean_reward)
+    return Facts(mrp, phi, A, b, covariance, live, None if tau is None else float(tau), units)
 
 
 def checked_features(phi: Any, mrp: MRP) -> Any:
@@ -179,5 +190,12 @@ def checked_features(phi: Any, mrp: MRP) -> Any:
     return phi
 
 
-def _block(matrix: Any, live: np.ndarray) -> Any:
-    return matrix if live.all() else matrix[live][:, live]
+def _units(phi: Any, visited: np.ndarray) -> np.ndarray:
+    units = linear.dense(abs(phi[visited]).max(axis=0)).ravel()
+    if (extreme := np.flatnonzero((units > MAX_UNIT) | (units > 0) & (units < 1 / MAX_UNIT))).size:
+        raise InputError(
+            f"phi: the largest entry of column {extreme[0]} is {units[extreme[0]]:.3g}, on the "
+            f"states that the chain keeps visiting. It must be from {1 / MAX_UNIT:.0e} to "
+            f"{MAX_UNIT:.0e}, or 0. Rescale that column."
+        )
+    return units

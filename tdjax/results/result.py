@@ -11,9 +11,9 @@ import xarray as xr
 
 from tdjax.engine import proof
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.statistics import EXTRA_ERRORS
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import finite_numbers, probabilities, probability, whole
+from tdjax.problem.quadratics import EXTRA_ERRORS
 from tdjax.results import intervals, labels, rates, spans
 from tdjax.results.description import describe
 from tdjax.results.exact import Exact

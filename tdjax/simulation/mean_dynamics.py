@@ -6,28 +6,31 @@ import numpy as np
 
 from tdjax.methods.rule import Rule
 from tdjax.methods.sums import on_host, updates_in
+from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 
 AGREEMENT = 0.01  # between the shares in a Krylov space and in its first half
 JITTER = 1e-9
+MAX_CONDITION = 1e9  # of the eigenvectors
 
 
 class Modes(NamedTuple):
-    """The initial error split over the eigenvectors of A. `matrix` gives it a potential of 1."""
+    """The initial error split over the eigenvectors of A. Its potential is its squared norm, 1."""
 
     rates: np.ndarray
     parts: np.ndarray  # a column for each mode
-    matrix: np.ndarray
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> Self:
         """For an error along the first axis."""
-        # A repeated eigenvalue may lack eigenvectors; a tiny random nudge supplies them.
-        size = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
-        nudge = JITTER * size * np.random.default_rng(0).normal(size=matrix.shape)
-        rates, vectors = np.linalg.eig(matrix + nudge)
+        rates, vectors = np.linalg.eig(matrix)
+        if np.linalg.cond(vectors) > MAX_CONDITION:
+            # A repeated eigenvalue may lack eigenvectors; a tiny random nudge supplies them.
+            size = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
+            nudge = JITTER * size * np.random.default_rng(0).normal(size=matrix.shape)
+            rates, vectors = np.linalg.eig(matrix + nudge)
         parts = vectors * np.linalg.solve(vectors, np.eye(len(matrix))[0])
-        return cls(rates.astype(complex), parts, matrix / matrix[0, 0])
+        return cls(rates.astype(complex), parts)
 
     def share(self, blocks: "Blocks", scale: np.ndarray) -> np.ndarray:
         length, step = blocks.length[:, None], np.multiply.outer(scale, blocks.stepsize)[..., None]
@@ -42,7 +45,7 @@ class Modes(NamedTuple):
                 within = np.where(move == 0, 1, np.expm1(length * log) / (length * move))
                 amplitude = blocks.weight @ (np.exp(ends - length * log) * within)
             error = (amplitude @ self.parts.T).real
-            share = (error @ self.matrix * error).sum(1)
+            share = (error**2).sum(1)
         return np.where(np.isfinite(share), share, np.inf)
 
 
@@ -88,16 +91,24 @@ class MeanDynamics:
 
 
 def _arnoldi(facts: Facts, error: np.ndarray, size: int) -> tuple[np.ndarray, bool]:
-    """A in an orthonormal basis of e, Ae, A²e, …, and whether that holds all of the dynamics."""
+    """A in an orthonormal basis of e, Ae, A²e, …, and whether that holds all of the dynamics.
+
+    The inner product is the potential's, in which no feature's unit matters.
+    """
+    metric = linear.symmetric_part(facts.A)
     basis, matrix = np.zeros((size + 1, len(error))), np.zeros((size + 1, size))
-    basis[0] = error / np.linalg.norm(error)
+
+    def norm(vector: np.ndarray) -> float:
+        return np.sqrt(max(vector @ (metric @ vector), 0))
+
+    basis[0] = error / norm(error)
     for k in range(size):
         vector = facts.A @ basis[k]
-        length = np.linalg.norm(vector)
+        length = norm(vector)
         for _ in range(2):  # once more, for what rounding left
-            matrix[: k + 1, k] += (along := basis[: k + 1] @ vector)
+            matrix[: k + 1, k] += (along := basis[: k + 1] @ (metric @ vector))
             vector -= along @ basis[: k + 1]
-        matrix[k + 1, k] = np.linalg.norm(vector)
+        matrix[k + 1, k] = norm(vector)
         if matrix[k + 1, k] <= 1e-12 * length or k + 1 == facts.dim:
             return matrix[: k + 1, : k + 1], True
         basis[k + 1] = vector / matrix[k + 1, k]

@@ -11,12 +11,11 @@ import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.scan import tracing
-from tdjax.engine.statistics import ERRORS, EXTRA_ERRORS, quadratic
 from tdjax.methods.precision import float64_device
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
+from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS, quadratic
 from tdjax.simulation.progress import progress
 from tdjax.studies.recursion import Edges, Moments, advance
 
@@ -103,9 +102,9 @@ def _variables(
     errors = {}
     with np.errstate(all="ignore"):
         for name in ERRORS + EXTRA_ERRORS:
-            matrix, centre, floor = quadratic(facts, name)
-            matrix = np.eye(facts.dim) if matrix is None else linear.dense(matrix)
-            bias = ((mean - centre) @ matrix * (mean - centre)).sum(1) + floor
+            form = quadratic(facts, name)
+            matrix, error = form.dense(), mean - form.centre
+            bias = (error @ matrix * error).sum(1) + form.floor
             variance = (cov * matrix).sum((1, 2))
             errors[name] = bias + variance
             if name == "potential":

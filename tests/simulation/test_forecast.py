@@ -110,3 +110,11 @@ def test_a_warning_before_long_idle_work():
 def test_no_warning(method, options, runs, recwarn):
     warn_if_slow(Experiment.of(GARNET, PHI, method, steps=10**5, **options), runs)
     assert not recwarn.list
+
+
+@pytest.mark.parametrize("units", [[1e12, 1, 1e-9], [1e-12, 1e3, 1e3], [1, 1e20, 1e19]])
+def test_features_of_any_units_against_a_loop(units):
+    facts = tdjax.analyze(GARNET, PHI[:, :3] * units)
+    eta = 0.5 / facts.phi_inf**2
+    found = remaining(GARNET, facts.phi, methods.td(eta, "last"), 200)
+    assert found == pytest.approx(looped(facts, np.full(200, eta), None), rel=1e-5)

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.statistics import ERRORS, EXTRA_ERRORS, Form, MeanShift, Quadratic, quadratic
+from tdjax.engine.statistics import Form, MeanShift
 from tdjax.methods.rule import Gains, Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
+from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS, Quadratic, quadratic
 
 STATISTICS = (*ERRORS, *EXTRA_ERRORS, "sup_norm")
 MAX_STEPS = 10**7
