@@ -33,11 +33,13 @@ def _variant(setting: Setting, tile: Tile, block: Block, variant: Any) -> dict[s
     (job, group, *_), lanes = setting, setting.lanes
     learner, terms, left_out = variant
     theta = output = group.features.theta(learner)
+    if job.rule.transform is not None:
+        output = job.rule.transform.output(theta, learner.optimiser)
     if job.rule.average != "last":
         total, weight = group.features.total(learner), learner.weight.value
         if left_out is not None:
             total, weight = total - left_out[0], weight - left_out[1]
-        output = jnp.where(weight > 0, total / weight, theta)
+        output = jnp.where(weight > 0, total / weight, output)
 
     values = {name: form(output, setting.layout) for name, form in group.errors.items()}
     if group.mean_shift is not None and tile.rewards is not None:

@@ -1,16 +1,17 @@
 """An Optax transformation as the update rule."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from tdjax.methods.orientation import orientation
 from tdjax.methods.staging import Staged
 from tdjax.problem.errors import InputError
-
-PROBE_STEPS = 10**6
 
 
 class Transform(NamedTuple):
@@ -21,35 +22,24 @@ class Transform(NamedTuple):
     @classmethod
     def of(cls, transformation: Any, dim: int, steps: int, dtype: Any) -> Self:
         theta = np.zeros(dim, dtype)
-        # JAX's widest integer, in place of Optax's 32-bit counters.
-        counter = jax.dtypes.canonicalize_dtype(int)
-
-        def settled(state: Any) -> Any:
-            def cast(leaf: Array) -> Array:
-                wanted = {"i": counter, "f": dtype}.get(leaf.dtype.kind, leaf.dtype)
-                return leaf.astype(wanted)
-
-            return jax.tree.map(lambda leaf: cast(jnp.asarray(leaf)), state)
-
-        def update(gradient: Array, state: Any, theta: Array) -> tuple[Array, Any]:
-            move, state = transformation.update(gradient, state, theta)
-            return move.astype(dtype), settled(state)
-
-        init = Staged.of(lambda theta: settled(transformation.init(theta)), theta)
-        state = jax.eval_shape(init, theta)
-        if steps >= 2**31 and any(leaf.dtype == np.int32 for leaf in jax.tree.leaves(state)):
+        types = _state_types(transformation, theta)
+        if steps >= 2**31 and np.dtype(np.int32) in jax.tree.leaves(types):
             raise InputError(
                 f"transform: its 32-bit step counter cannot reach {steps:,}. "
                 'Use dtype="float64", which widens it.'
             )
-        staged = Staged.of(update, theta, state, theta)
-        response = float(_first_response(init, staged, theta))
-        if not abs(response) > 0:
-            raise InputError(
-                f"transform: it answered a constant gradient with {response:g} for "
-                f"{PROBE_STEPS:,} steps, so its sign is unknown. Check its learning rate."
-            )
-        return cls(init, staged, np.asarray(-np.sign(response), dtype))
+
+        def init(theta: Array) -> Any:
+            return jax.tree.map(jnp.asarray, transformation.init(theta), types)
+
+        def update(gradient: Array, state: Any, theta: Array) -> tuple[Array, Any]:
+            move, state = transformation.update(gradient, state, theta)
+            return move.astype(dtype), jax.tree.map(jnp.asarray, state, types)
+
+        with _refusing_failures():
+            start = Staged.of(init, theta)
+            step = Staged.of(update, theta, jax.eval_shape(start, theta), theta)
+        return cls(start, step, np.asarray(orientation(start, step, theta), dtype))
 
     def start(self, theta: Array) -> Any:
         return _over_lanes(self.init, theta.ndim)(theta)
@@ -59,23 +49,64 @@ class Transform(NamedTuple):
         move, after = _over_lanes(self.update, theta.ndim)(-g, state, theta)
         return self.sign * move, jax.tree.map(lambda a, b: jnp.where(kept, a, b), after, state)
 
+    @staticmethod
+    def output(theta: Array, state: Any) -> Array:
+        """The iterate to measure and to average. It is θ, unless the optimiser is schedule-free."""
+        for part in _parts(state, "ScheduleFreeState"):
+            if jax.tree.leaves(part.z):  # A masked optimiser holds no iterate.
+                return (theta - (1 - part.b1) * part.z) / part.b1
+        return theta
+
 
 def _over_lanes(function: Any, ndim: int) -> Any:
     """Norms and states belong to one run each."""
     return function if ndim == 1 else jax.vmap(function, in_axes=-1, out_axes=-1)
 
 
-@jax.jit
-def _first_response(init: Staged, update: Staged, theta: Array) -> Array:
-    """Negative for an optimiser such as adam(1e-3); positive for a stage such as clip(1.0).
+def _parts(state: Any, kind: str) -> list[Any]:
+    """The states of one Optax class, however they are nested. A name spares importing Optax."""
 
-    A warm-up or an accumulator answers 0 at first. The large gradient drowns any added noise.
-    """
+    def matches(node: Any) -> bool:
+        return any(base.__name__ == kind for base in type(node).__mro__)
 
-    def probe(carry: tuple[Array, Array, Any]) -> tuple[Array, Array, Any]:
-        count, _, state = carry
-        move, state = update(jnp.full_like(theta, 1e6), state, theta)
-        return count + 1, move.sum(), state
+    return [*filter(matches, jax.tree.leaves(state, is_leaf=matches))]
 
-    first = jnp.int32(0), jnp.zeros((), theta.dtype), init(theta)
-    return lax.while_loop(lambda c: (c[0] < PROBE_STEPS) & (c[1] == 0), probe, first)[1]
+
+@contextmanager
+def _refusing_failures() -> Iterator[None]:
+    """The transformation is the user's code, so its errors are errors of input."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(
+            f"transform: it failed with {type(error).__name__}: {error}\nIt must be traceable, and "
+            "work from a gradient, its state and the vector θ alone. TD(0) descends no loss, so it "
+            "has no value for a line search or a plateau, and no Hessian. Choose another one."
+        ) from error
+
+
+def _state_types(transformation: Any, theta: np.ndarray) -> Any:
+    """The dtype of each leaf of the running state. This refuses what no compiled run can follow."""
+    with _refusing_failures():
+        first = jax.eval_shape(transformation.init, theta)
+    if _parts(first, "LookaheadState"):
+        raise InputError(
+            "transform: optax.lookahead needs a pair of fast and slow parameters, and θ is one "
+            'vector. Pass its fast optimiser, with average="tail" to smooth the iterates.'
+        )
+    with _refusing_failures():
+        trace = jax.make_jaxpr(transformation.update, return_shape=True)
+        program, (move, later) = trace(theta, first, theta)
+    if "random_bits" in str(program):
+        raise InputError(
+            "transform: it draws random numbers from a key of its own, so all runs would share "
+            "one noise and would not be independent. Leave out the noise."
+        )
+    if jax.tree.map(np.shape, (theta, first)) != jax.tree.map(np.shape, (move, later)):
+        raise InputError(
+            "transform: its update is not of θ's shape, or its state changes shape as it runs, "
+            "which a compiled loop cannot hold. Choose another one."
+        )
+    # JAX's widest integer, in place of Optax's 32-bit counters.
+    counter = jax.dtypes.canonicalize_dtype(int)
+    return jax.tree.map(lambda leaf: counter if leaf.dtype == np.int32 else leaf.dtype, later)

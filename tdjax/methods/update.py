@@ -11,6 +11,7 @@ from jax import Array
 
 from tdjax.methods.arithmetic import Sum, dot
 from tdjax.methods.rule import Gains, Rule
+from tdjax.methods.transform import Transform
 
 
 class Transition(NamedTuple):
@@ -43,7 +44,7 @@ def start(rule: Rule, theta: Any) -> Learner:
 
 def accumulate(learner: Learner, weight: Array) -> Learner:
     """θ_t joins the average. This comes before step t."""
-    total = learner.total.plus(weight * learner.theta.value)
+    total = learner.total.plus(weight * Transform.output(learner.theta.value, learner.optimiser))
     return learner._replace(total=total, weight=learner.weight.plus(weight))
 
 
