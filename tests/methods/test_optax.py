@@ -54,14 +54,14 @@ REFUSED = {
     "fast and slow": "lookahead",
     "constrains an update": "keep_params_nonnegative",
     "must have shape": "scale_by_muon",
-    "changes shape": "measure_with_ema monitor snapshot",
+    "changes shape": "measure_with_ema monitor",
     "others ascend": "sam",
     "ignored the gradient": "set_to_zero",
 }
 # These return a gradient, which a plain loop has still to negate.
 STAGES = """adaptive_grad_clip add_decayed_weights apply_every centralize clip clip_by_block_rms
     clip_by_global_norm ema freeze identity normalize
-    normalize_by_update_norm scale stateless stateless_with_tree_map trace zero_nans"""
+    normalize_by_update_norm scale snapshot stateless stateless_with_tree_map trace zero_nans"""
 SCALERS_THAT_DESCEND = "scale_by_learning_rate scale_by_cocob scale_by_madgrad"
 
 EXPORTS = {
