@@ -1,6 +1,7 @@
 """The coordinates of a result: its axes, and what a reader must know about each variant."""
 
 from collections.abc import Callable
+from numbers import Real
 from operator import methodcaller
 from typing import Any
 
@@ -28,7 +29,10 @@ def coordinates(experiment: Experiment) -> xr.Coordinates:
 def inputs(experiment: Experiment) -> xr.Dataset:
     """The numbers that each variant needed, given or derived; NaN where it needed none."""
     used = (used for by_method in experiment.resolved for row in by_method for _, used in row)
-    names = dict.fromkeys(name for each in used for name in each if name not in experiment.axes)
+    numeric = (
+        name for each in used for name, x in each.items() if isinstance(x, Real | np.ndarray)
+    )
+    names = dict.fromkeys(name for name in numeric if name not in experiment.axes)
     return xr.Dataset(
         {name: _by_variant(experiment, methodcaller("get", name, np.nan)) for name in names}
     )

@@ -12,6 +12,7 @@ from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
 from tdjax.results.files import contents
+from tdjax.results.identity.pooling import Source, common_origin
 from tdjax.results.result import Result
 from tdjax.results.summary.summary import Summary
 
@@ -21,7 +22,7 @@ def load(path: str | PathLike[str]) -> Result:
     if not isinstance(path, str | PathLike):
         raise InputError(f"path: found {path!r:.60}. Pass a file's name, such as 'run.nc'.")
     with contents.opened(Path(path).expanduser()) as found:
-        kept = found.finished()
+        kept = found.whole()
     pending = f"{path}: runs {spans.shown(found.pending)} are unfinished"
     remedy = "Repeat the command that began them, and it will carry on."
     if kept is None:
@@ -39,15 +40,13 @@ def merge(results: Iterable[Result | str | PathLike[str]]) -> Result:
     names = [f"result {k}" if isinstance(x, Result) else str(x) for k, x in enumerate(items)]
     parts: list[Exact | Summary] = []
     seen: spans.Spans = []
+    engines: set[str] = set()
+    sources: list[Source] = []  # Each stands for the later results that it vouches for.
     for name, item in zip(names, items, strict=True):
         result = item if isinstance(item, Result) else load(item)
-        if not parts:
-            origin = result.origin
-        if differences := origin.differences(result.origin):
-            raise InputError(
-                f"results: {names[0]} and {name} differ in {', '.join(differences)}. Only runs "
-                "of one experiment merge: keep all else the same, and vary first_run=..."
-            )
+        _admit(Source(name, result.origin, result.kept), sources)
+        experiment = sources[0].origin.experiment
+        engines |= result.origin.engines
         if twice := spans.common(result.kept.spans, seen):
             raise InputError(
                 f"results: {name} overlaps those before it in runs {spans.shown(twice)}, which "
@@ -58,9 +57,25 @@ def merge(results: Iterable[Result | str | PathLike[str]]) -> Result:
             parts[0].absorb(result.kept)
             continue
         parts.append(result.kept)
-        if not result.exact or not room.keeps_samples(origin.experiment, spans.count(seen)):
-            parts = [joined(origin.experiment, parts, exact=False)]
-    return Result(parts[0] if len(parts) == 1 else joined(origin.experiment, parts, True), origin)
+        if not result.exact or not room.keeps_samples(experiment, spans.count(seen)):
+            parts = [joined(experiment, parts, exact=False)]
+    origin = common_origin(sources, "Leave it out, or simulate its runs again.")
+    kept = parts[0] if len(parts) == 1 else joined(experiment, parts, True)
+    return Result(kept, origin.with_engines(engines))
+
+
+def _admit(new: Source, sources: list[Source]) -> None:
+    for source in sources:
+        if differences := source.origin.differences(new.origin):
+            raise InputError(
+                f"results: {source.name} and {new.name} differ in {', '.join(differences)}. Only "
+                "runs of one experiment merge: keep all else the same, and vary first_run=..."
+            )
+    if not any(
+        source.origin.vouches_for(new.origin) and source.origin.has_code >= new.origin.has_code
+        for source in sources
+    ):
+        sources.append(new)
 
 
 def joined(experiment: Experiment, parts: list[Exact | Summary], exact: bool) -> Exact | Summary:

@@ -1,36 +1,47 @@
 """What a result came from, and whether two results came from the same."""
 
-import hashlib
-import re
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib.metadata import version
 from typing import Any, Self
 
-import jax
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
+from tdjax import __version__
 from tdjax.engine.experiment import Experiment
-from tdjax.methods.method import Method
-from tdjax.methods.staging import Staged
 from tdjax.problem.errors import InputError
 from tdjax.results import labels
+from tdjax.results.identity.fingerprint import fingerprint, match
+from tdjax.results.identity.rules import plain_arguments, rules_fingerprint
 
-ROUNDING = 1e-12  # Two machines may round c = 1/τ or a normalised feature differently.
+ROUNDING = 1e-12  # Two machines may round a normalised feature differently.
+NO_CODE = (
+    "method: it holds your own schedule, transformation or recipe, and a file stores no code. "
+    "Call tdjax.simulate as before but with runs=1; its result can replay any run."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
+    """Its identity is the model, the features, the resolved rules and what else shapes a run."""
+
     experiment: Experiment
     seed: int
-    digests: list[str | None]  # by method: of the user's own code in it, as that was when it ran
+    rules: list[np.ndarray | None]  # a fingerprint for each method, as it was when it ran
+    versions: dict[str, str]  # of the packages that gave, or last confirmed, the runs' values
+    engines: frozenset[str]  # that simulated the runs; no part of the identity
+    has_code: bool = True  # False if it was loaded, and a method held the user's own code
 
     @classmethod
-    def of(cls, experiment: Experiment, seed: int) -> Self:
-        return cls(
-            experiment, seed, [_digest(experiment, k) for k in range(len(experiment.methods))]
-        )
+    def of(
+        cls, experiment: Experiment, seed: int, engines: frozenset[str] = frozenset({"scan"})
+    ) -> Self:
+        rules = [rules_fingerprint(experiment, k) for k in range(len(experiment.methods))]
+        return cls(experiment, seed, rules, _versions(), engines)
 
     @cached_property
     def coordinates(self) -> xr.Coordinates:
@@ -40,16 +51,46 @@ class Origin:
     def inputs(self) -> xr.Dataset:
         return labels.inputs(self.experiment)
 
+    @cached_property
+    def fingerprints(self) -> dict[str, np.ndarray]:
+        """By argument of `simulate`. With `rules`, they are the identity in a few numbers."""
+        return {name: fingerprint(value) for name, value in self._identity.items()}
+
+    def with_engines(self, engines: Iterable[str]) -> Self:
+        changed = copy(self)  # It keeps the labels, which a loaded origin cannot work out again.
+        vars(changed)["engines"] = frozenset(engines)
+        return changed
+
     def differences(self, other: "Origin") -> list[str]:
-        """The arguments of `simulate` in which the two differ."""
-        return [name for name, x in self._identity.items() if not _same(x, other._identity[name])]
+        """The arguments of `simulate` in which the two are known to differ."""
+        return [
+            name
+            for name, value in self._identity.items()
+            if not _same(value, other._identity[name])
+            or (name == "method" and self._has_other_rules(other))
+        ]
+
+    def vouches_for(self, other: "Origin") -> bool:
+        """Whether, having no differences, the two are sure to give the same values."""
+        same_tdjax = self.versions["tdjax"] == other.versions["tdjax"]
+        return same_tdjax and all(map(match, self.rules, other.rules))
 
     def require_unchanged_code(self) -> None:
-        if Origin.of(self.experiment, self.seed).digests != self.digests:
+        if not self.has_code:
+            raise InputError(NO_CODE)
+        afresh = replace(self.experiment)  # without the rules that it has cached
+        if self._has_other_rules(Origin.of(afresh, self.seed)):
             raise InputError(
-                "method: your schedule or transformation no longer computes what it did in this "
-                "simulation; a variable that it reads may have changed. Restore it to replay."
+                "method: your schedule, transformation or recipe no longer computes what it did "
+                "in this simulation; a variable that it reads may have changed. Restore it."
             )
+
+    def _has_other_rules(self, other: "Origin") -> bool:
+        """Other versions may trace the same code differently, so then a mismatch proves nothing."""
+        return self.versions == other.versions and any(
+            a is not None and b is not None and not match(a, b)
+            for a, b in zip(self.rules, other.rules, strict=True)
+        )
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -66,7 +107,7 @@ class Origin:
                 "features" in swept,
                 [(m.shape, m.indptr, m.indices, m.data) for m in matrices],
             ),
-            "method": ("method" in swept, methods, self.digests),
+            "method": ("method" in swept, methods),
             "steps": experiment.steps,
             "checkpoints": experiment.checkpoints,
             "seed": self.seed,
@@ -77,38 +118,13 @@ class Origin:
             ],
             "sampling": experiment.sampling,
             "dtype": experiment.dtype,
-            "record": experiment.record,
+            "record": sorted(experiment.record),
         }
 
 
-CODE = {"code": "not stored"}
-
-
-def plain_arguments(method: Method) -> dict[str, Any]:
-    """As JSON can hold them: sweeps are lists, and a function or a transformation is CODE."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray | np.generic):
-            return value.tolist()
-        return value if isinstance(value, str | int | float | None) else CODE
-
-    return {name: plain(value) for name, value in method.arguments.items()}
-
-
-def _digest(experiment: Experiment, index: int) -> str | None:
-    """Of the traced programs and of every number in them, so no difference can hide."""
-    if CODE not in plain_arguments(experiment.methods[index]).values():
-        return None
-    rule, dtype = experiment.rules[0][index][0], experiment.dtype
-    with jax.enable_x64(dtype == np.float64):
-        rule = rule.staged(experiment.facts[0][0].dim, experiment.steps, dtype)
-    code, digest = (rule.schedule, rule.transform), hashlib.sha256()
-    for node in jax.tree.leaves(code, is_leaf=lambda node: isinstance(node, Staged)):
-        if isinstance(node, Staged):
-            digest.update(re.sub(r" at 0x\w+|\s+", "", node.program.text).encode())
-    for number in jax.tree.leaves(code):
-        digest.update(np.asarray(number).tobytes())
-    return digest.hexdigest()
+@cache
+def _versions() -> dict[str, str]:
+    return {"tdjax": __version__} | {name: version(name) for name in ("jax", "numpy", "optax")}
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -116,5 +132,5 @@ def _same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, np.ndarray | float) and isinstance(b, np.ndarray | float):
         slack = ROUNDING * (np.asarray(a).dtype.kind == "f")
-        return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=slack, atol=0)
+        return np.shape(a) == np.shape(b) and np.allclose(a, b, slack, atol=0, equal_nan=True)
     return not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray) and a == b

@@ -160,7 +160,7 @@ class Result:
         return replay(self.experiment, self.seed, run, steps)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        """Write one netCDF file. Replacing one that holds anything else takes `overwrite`."""
+        """Write one netCDF file. Replacing one of another experiment takes `overwrite`."""
         contents.save(path, self.origin, self.kept, overwrite)
 
     def plot(self, statistic: str | None = None, figure: str | None = None, **options: Any) -> Any:

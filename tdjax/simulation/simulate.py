@@ -10,6 +10,7 @@ from tdjax.results import room
 from tdjax.results.files.progress import begun
 from tdjax.results.origin import Origin
 from tdjax.results.result import Result
+from tdjax.simulation import hosts
 from tdjax.simulation.forecast import warn_if_slow
 from tdjax.simulation.journal import Journal
 from tdjax.simulation.work import Hardware, Work
@@ -56,7 +57,7 @@ def simulate(
         engine: "scan", "pallas" for the fused GPU kernel, or "auto".
         out: a file to save progress and the result in. The same call carries on from it, and
             one with more runs extends it.
-        overwrite: whether to replace a file that this call cannot carry on from.
+        overwrite: whether to replace a file of another experiment.
     """
     first_run = whole("first_run", first_run, least=0, most=MAX_RUNS - 1)
     numbers = range(first_run, first_run + whole("runs", runs, most=MAX_RUNS - first_run))
@@ -76,7 +77,8 @@ def simulate(
     )
     warn_if_slow(experiment, len(numbers))
     origin, hardware = Origin.of(experiment, seed), Hardware(threads=threads, engine=engine)
+    hosts.require_one_job(origin, numbers)
     if out is not None:
-        return Result(Journal(out, origin, numbers, overwrite).complete(hardware), origin)
+        return Journal(out, origin, numbers, overwrite).complete(hardware)
     start = begun(experiment, numbers, room.keeps_samples(experiment, len(numbers)))
     return Result(Work(origin, start).finish(hardware), origin)

@@ -1,8 +1,8 @@
 import json
+from dataclasses import replace
 
 import h5py
 import numpy as np
-import optax
 import pytest
 import xarray as xr
 from scipy import sparse
@@ -11,7 +11,8 @@ import tdjax
 from tdjax.engine.experiment import Experiment
 from tdjax.methods import published, single_stepsize, td
 from tdjax.problem.markov import mixing
-from tdjax.results.files import netcdf, origins
+from tdjax.results import room
+from tdjax.results.files import origins
 from tdjax.results.origin import Origin
 from tests.oracles import PHI, REWARDS, P, small_mrp
 
@@ -58,7 +59,7 @@ def test_every_method_and_kind_of_problem_is_rebuilt():
         ),
     ):
         header, groups = origins.stored(before)
-        after = origins.restored(json.loads(json.dumps(header)), groups.get)
+        after = origins.restored(json.loads(json.dumps(header)) | {"format": 2}, groups.get)
         assert after.differences(before) == []
         assert Origin.of(after.experiment, 0).inputs.identical(before.inputs)
 
@@ -75,12 +76,6 @@ def test_a_users_own_code_is_not_stored_but_is_told_apart(tmp_path):
     with pytest.raises(ValueError, match="no longer computes"):
         live.replay(0)
     assert origin(method=td(lambda n: 0.1 / (1 + n))).differences(loaded.origin) == []
-    header, groups = origins.stored(optimised := origin(method=td(optax.adam(0.1))))
-    assert origins.restored(header, groups.get).differences(optimised) == []
-    others = [lambda t: 0.2 / (1 + t), lambda t: 0.1 * (1 + t), lambda t: 0.1 if t < 9 else 0.01]
-    others += [optax.sgd(0.1, momentum=0.5), optax.sgd(0.1, momentum=0.6)]
-    digests = [loaded.origin.digests[0], *(origin(method=td(x)).digests[0] for x in others)]
-    assert len(set(digests)) == len(digests)
 
 
 @pytest.mark.parametrize(
@@ -113,30 +108,38 @@ def test_merging_sorts_by_run_and_refuses_overlaps_and_strangers(file):
         tdjax.merge([file, simulate(first_run=100, seed=1)])
 
 
-def test_saving_replaces_unasked_only_what_it_includes(file, tmp_path):
+def test_saving_replaces_another_experiment_if_asked_and_its_own_runs_never(file, tmp_path):
     (notes := tmp_path / "notes.txt").write_text("mine")
-    for result, path, message in [
-        (simulate(seed=1), file, "differs in seed"),
-        (simulate(runs=90), file, "runs 90 to 99"),
-        (simulate(), notes, "not a tdjax result"),
+    for result, path, overwrite, message in [
+        (simulate(seed=1), file, False, "differs in seed.*overwrite=True"),
+        (simulate(), notes, False, "not a tdjax result.*overwrite=True"),
+        (simulate(runs=90), file, True, "runs 90 to 99.*delete"),
     ]:
         before = path.read_bytes()
-        with pytest.raises(ValueError, match=f"{message}.*overwrite=True"):
-            result.save(path)
+        with pytest.raises(ValueError, match=message):
+            result.save(path, overwrite)
         assert path.read_bytes() == before
     simulate(runs=110).save(file)
     simulate(seed=1).save(notes, overwrite=True)
     assert (tdjax.load(file).runs, tdjax.load(notes).seed) == (110, 1)
 
 
-def test_a_failed_write_leaves_the_old_file_and_no_draft(file, monkeypatch):
-    def full(_):
-        raise OSError("No space left on device")
+def test_saving_a_summary_over_samples_keeps_them(file, monkeypatch):
+    before = tdjax.load(file).samples
+    monkeypatch.setattr(room, "keeps_samples", lambda _, runs: runs <= 100)
+    tdjax.merge([file, simulate(first_run=100)]).save(file, overwrite=True)
+    tdjax.load(file).save(file)
+    assert tdjax.load(file).runs == 200 and simulate(out=file).samples.identical(before)
 
-    monkeypatch.setattr(netcdf.os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        simulate(runs=110).save(file)
-    assert tdjax.load(file).runs == 100 and [*file.parent.iterdir()] == [file]
+
+def test_engines_are_stored_and_united_but_are_no_part_of_the_identity(file):
+    other = simulate(first_run=100)
+    other = replace(other, origin=other.origin.with_engines(["other"]))
+    both = tdjax.load(file).origin.engines | {"other"}
+    assert len(both) == 2 and tdjax.merge([file, other]).origin.engines == both
+    other.save(file := file.with_name("other.nc"))
+    assert simulate(first_run=100, out=file).origin.engines == {"other"}
+    assert simulate(runs=200, out=file).origin.engines == tdjax.load(file).origin.engines == both
 
 
 def test_damage_and_a_newer_format_are_named(file):
@@ -152,6 +155,7 @@ def test_damage_and_a_newer_format_are_named(file):
             tdjax.load(file)
     file.write_bytes(sound)
     with h5py.File(file, "r+") as opened:
-        opened.attrs["tdjax_format"] = 2
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        tdjax.load(file)
+        opened.attrs["tdjax_format"] = 3
+    for attempt in (lambda: tdjax.load(file), lambda: simulate(out=file, overwrite=True)):
+        with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+            attempt()

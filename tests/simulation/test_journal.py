@@ -90,14 +90,42 @@ def test_more_runs_extend_a_file_and_fewer_leave_it_whole(file, interrupted, upd
     xr.testing.assert_allclose(extended.samples, simulate(runs=600).samples, rtol=1e-12)
 
 
-def test_a_file_that_outgrows_its_samples_becomes_a_summary(file, monkeypatch):
+def test_a_file_that_outgrows_its_samples_keeps_them_beside_a_summary(file, monkeypatch, updates):
     monkeypatch.setattr(room, "keeps_samples", lambda _, runs: runs <= 200)
-    simulate(out=file)
+    first = simulate(out=file)
     with pytest.warns(UserWarning, match="becomes a summary"):
-        extended = simulate(out=file, runs=400)
-    assert extended.quantile("potential", 0.9).equals(simulate(runs=400).quantile("potential", 0.9))
+        simulate(out=file, runs=400)
+    simulate(out=file, runs=600)
+    before = file.read_bytes()
+    assert simulate(out=file, overwrite=True).samples.identical(first.samples)
     with pytest.raises(ValueError, match="cannot leave some out"):
-        simulate(out=file, runs=300)
+        simulate(out=file, runs=300, overwrite=True)
+    assert file.read_bytes() == before and sum(updates) == 3 * 100 * 600
+    whole = simulate(runs=600).quantile("potential", 0.9)
+    assert tdjax.load(file).quantile("potential", 0.9).equals(whole)
+    with xr.open_dataset(file) as plain:
+        assert plain.equals(first.samples)
+
+
+def test_samples_that_were_begun_are_kept_too(file, interrupted, monkeypatch):
+    monkeypatch.setattr(room, "keeps_samples", lambda _, runs: runs <= 200)
+    interrupted()
+    assert not simulate(out=file, runs=400).exact
+    assert simulate(out=file).samples.identical(simulate(threads=1).samples)
+
+
+def test_overwrite_spares_unfinished_work_and_samples_too_large_to_load(
+    file, interrupted, monkeypatch
+):
+    simulate(out=file)
+    interrupted(runs=400)
+    before = file.read_bytes()
+    with pytest.raises(ValueError, match="unfinished work on runs 200 to 399"):
+        simulate(out=file, runs=201, overwrite=True)
+    monkeypatch.setattr(room, "room", lambda: 50_000)
+    with pytest.raises(ValueError, match="there is room for"):
+        simulate(out=file, runs=10, overwrite=True)
+    assert file.read_bytes() == before
 
 
 def test_a_bad_destination_fails_before_any_work(file, updates):
@@ -113,19 +141,6 @@ def test_a_bad_destination_fails_before_any_work(file, updates):
     assert not updates and file.read_bytes() == before
     simulate(out=file, seed=1, overwrite=True)
     assert tdjax.load(file).seed == 1
-
-
-def test_two_jobs_on_one_file_lose_nothing(file, monkeypatch):
-    rival = simulate(first_run=200)
-
-    def raced(*arguments, **options):
-        rival.save(file)
-        dispatch.dispatch(*arguments, **options)
-
-    monkeypatch.setattr(work, "dispatch", raced)
-    with pytest.raises(ValueError, match="something else wrote"):
-        simulate(out=file)
-    assert tdjax.merge(file.parent.iterdir()).runs == 400
 
 
 def test_a_job_array_on_the_command_line(tmp_path, monkeypatch, capsys):

@@ -4,22 +4,41 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import xarray as xr
 
-from tdjax import __version__
 from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
-from tdjax.results.files import netcdf, origins, progress
+from tdjax.results.files import atomic, netcdf, origins, progress
 from tdjax.results.files.progress import Unfinished
+from tdjax.results.identity.pooling import Source, common_origin
 from tdjax.results.origin import Origin
 from tdjax.results.summary.summary import Summary
 
-REMEDY = "Choose another file, or pass overwrite=True to replace it."
+KEEP_IT = "Choose another file, or delete this one if you no longer need its runs."
+
+
+class Finished(NamedTuple):
+    """A file that has outgrown its samples keeps them, beside a summary of all its runs."""
+
+    samples: Exact | None = None
+    summary: Summary | None = None
+
+    @property
+    def whole(self) -> Exact | Summary | None:
+        return self.summary or self.samples
+
+    @property
+    def spans(self) -> spans.Spans:
+        return self.whole.spans if self.whole else []
+
+    def grown_to(self, kept: Exact | Summary) -> "Finished":
+        """`kept` has all the runs so far."""
+        return self._replace(summary=kept) if isinstance(kept, Summary) else Finished(kept)
 
 
 class Contents:
@@ -28,23 +47,29 @@ class Contents:
     def __init__(self, file: Path, header: dict[str, Any], group: Callable[[str], xr.Dataset]):
         self.file, self._header, self._group = file, header, group
         self.origin = origins.restored(header, group)
-        self.version, self.exact = header["versions"]["tdjax"], header["kept"] != "summary"
         self.spans = [range(*span) for span in header["runs"]]
         self.pending = [range(*header["unfinished"]["runs"])] if header["unfinished"] else []
 
-    def finished(self) -> Exact | Summary | None:
-        experiment = self.origin.experiment
-        if not self.spans:
+    def samples(self) -> Exact | None:
+        if not self.spans or self._header["kept"] == "summary":
             return None
-        if not self.exact:
-            summary = Summary(experiment, self.spans)
-            summary.restore(self._group(netcdf.ROOT))
-            return summary
-        room.require(room.sample_bytes(experiment, spans.count(self.spans)), "the samples")
+        experiment = self.origin.experiment
+        count = self._header.get("samples", spans.count(self.spans))
+        room.require(room.sample_bytes(experiment, count), "the samples")
         samples = self._group(netcdf.ROOT)
         for name in experiment.statistics:  # Runs side by side, as quantiles read them.
             samples[name].data = np.ascontiguousarray(samples[name].to_numpy().mT).mT
         return Exact(samples)
+
+    def summary(self) -> Summary | None:
+        if self._header["kept"] == "samples":
+            return None
+        summary = Summary(self.origin.experiment, self.spans)
+        summary.restore(self._group("summary" if self._header["kept"] == "both" else netcdf.ROOT))
+        return summary
+
+    def whole(self) -> Exact | Summary | None:
+        return self.summary() or self.samples()
 
     def unfinished(self) -> Unfinished | None:
         header = self._header["unfinished"]
@@ -52,7 +77,7 @@ class Contents:
 
     def require_same(self, origin: Origin) -> None:
         if differences := self.origin.differences(origin):
-            raise InputError(
+            raise netcdf.Foreign(
                 f"{self.file} holds an experiment that differs in {', '.join(differences)}."
             )
 
@@ -63,43 +88,66 @@ def opened(file: Path) -> Iterator[Contents]:
         yield Contents(file, header, group)
 
 
+@contextmanager
+def unless_foreign(overwrite: bool, prefix: str = "") -> Iterator[None]:
+    """`overwrite` waives one refusal: that of a file which holds nothing of this experiment."""
+    try:
+        yield
+    except netcdf.Foreign as reason:
+        if not overwrite:
+            remedy = "Choose another file, or pass overwrite=True to replace it."
+            raise InputError(f"{prefix}{reason} {remedy}") from None
+
+
 def is_writer() -> bool:
     """Several hosts all hold the same result, and only the first writes it."""
     return jax.process_index() == 0
 
 
 def write(
-    file: Path, origin: Origin, kept: Exact | Summary | None, work: Unfinished | None = None
-) -> None:
-    if not is_writer():
-        return
+    file: Path, replaces: str | None, origin: Origin, done: Finished, work: Unfinished | None = None
+) -> str:
+    """Replace that revision of the file, and return the new one."""
     about, groups = origins.stored(origin)
     unfinished, more = progress.stored(work) if work else (None, {})
-    if isinstance(kept, Exact):
-        root = kept.samples
-    else:
-        root = (xr.Dataset() if kept is None else kept.state()).assign_coords(origin.coordinates)
-    header = {
-        "versions": {"tdjax": __version__, "jax": jax.__version__, "numpy": np.__version__},
-        "kept": "summary" if isinstance(kept, Summary) else "samples",
-        "runs": [[span.start, span.stop] for span in kept.spans] if kept else [],
-        **about,
-        "unfinished": unfinished,
-    }
-    netcdf.write(file, header, {netcdf.ROOT: root, **groups, **more})
+    summary = (done.summary.state() if done.summary else xr.Dataset()).assign_coords(
+        origin.coordinates
+    )
+    groups[netcdf.ROOT] = done.samples.samples if done.samples else summary
+    header: dict[str, Any] = {"kept": "summary" if done.summary else "samples"}
+    if done.samples and done.summary:
+        groups["summary"] = summary
+        header = {"kept": "both", "samples": spans.count(done.samples.spans)}
+    header |= {"runs": [[span.start, span.stop] for span in done.spans], "unfinished": unfinished}
+    return netcdf.write(file, header | about, groups | more, replaces)
 
 
 def save(path: str | PathLike[str], origin: Origin, kept: Exact | Summary, overwrite: bool) -> None:
-    """Unasked, it replaces only a file from which nothing would be lost."""
-    file = netcdf.destination("path", path)
-    if netcdf.occupied(file) and not overwrite:
-        try:
-            with opened(file) as old:
-                old.require_same(origin)
+    """No run and no sample of the same experiment is lost, whatever `overwrite` says."""
+    file = atomic.destination("path", path)
+    if not is_writer():
+        return
+    revision, before = netcdf.revision(file), Finished()
+    if revision:
+        with unless_foreign(overwrite), opened(file) as old:
+            old.require_same(origin)
             if lost := spans.without(old.spans + old.pending, kept.spans):
-                raise InputError(f"{file} holds runs {spans.shown(lost)}, which this result lacks.")
-            if old.spans and old.exact and isinstance(kept, Summary):
-                raise InputError(f"{file} holds samples, and this result only a summary.")
-        except ValueError as reason:
-            raise InputError(f"{reason} {REMEDY}") from None
-    write(file, origin, kept)
+                raise InputError(
+                    f"{file} holds runs {spans.shown(lost)}, which this result lacks. {KEEP_IT}"
+                )
+            if not origin.vouches_for(old.origin) and (stored := old.whole()):
+                sources = [
+                    Source("this result", origin, kept),
+                    Source(str(file), old.origin, stored),
+                ]
+                common_origin(sources, KEEP_IT)
+            before = Finished(old.samples() if isinstance(kept, Summary) else None)
+    try:
+        write(file, revision, origin, before.grown_to(kept))
+    except atomic.Overtaken as reason:
+        raise InputError(f"{reason} Save this result under another name.") from None
+    except OSError as error:
+        raise OSError(
+            f"Cannot write {file} ({error.strerror or error}), so it is as it was. Make room, or "
+            "save this result on another disk."
+        ) from None

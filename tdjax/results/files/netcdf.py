@@ -1,82 +1,112 @@
 """A netCDF file as named Datasets and a JSON header: written atomically, read with checks."""
 
-import glob
+import io
 import json
 import os
-import shutil
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
+import h5py
 import xarray as xr
 
 from tdjax.problem.errors import InputError
+from tdjax.results.files import atomic
 
-FORMAT = 1
+FORMAT = 2
 ROOT = "/"
 
 
-def destination(name: str, path: str | PathLike[str]) -> Path:
-    """The file that a path leads to, once it has proved writable."""
-    if not isinstance(path, str | PathLike):
-        raise InputError(f"{name}: found {path!r}. Pass a file's name, such as 'run.nc'.")
-    file = Path(path).expanduser().resolve()
-    if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        raise InputError(f"{name}: {path} is not a file that may be written. Choose another.")
+class Foreign(InputError):
+    """The file is of another experiment, or is no result at all, so `overwrite` may replace it."""
+
+
+def revision(file: Path) -> str | None:
+    """It changes whenever the file is written. None if there is no file."""
+    if not atomic.occupied(file):
+        return None
+    with file.open("rb") as stream:
+        try:
+            with h5py.File(stream) as opened:
+                return str(opened.attrs["tdjax_revision"])
+        except (KeyError, OSError, RuntimeError):  # Format 1, or not a result.
+            return str(os.fstat(stream.fileno()).st_mtime_ns)
+
+
+def write(
+    file: Path, header: dict[str, Any], groups: dict[str, xr.Dataset], replaces: str | None
+) -> str:
+    """Replace that revision of the file, and no other. Returns the new one."""
+    text, new = json.dumps(header), uuid.uuid4().hex
+    root = groups[ROOT].assign_attrs(
+        tdjax_format=FORMAT, tdjax=text, tdjax_crc32=zlib.crc32(text.encode()), tdjax_revision=new
+    )
+    with (
+        atomic.replacing(file, lambda: revision(file) in {replaces, None}) as disk,
+        ThreadPoolExecutor(1) as thread,  # Ctrl-C strikes only the main thread, and so not HDF5.
+    ):
+        thread.submit(_encode, groups | {ROOT: root}, _Shield(disk)).result()
+    return new
+
+
+class _Shield(io.RawIOBase):
+    """HDF5 crashes the process after a failed write. This keeps the failure from it, for later."""
+
+    def __init__(self, disk: io.FileIO):
+        self._disk = disk
+        self.failure: OSError | None = None
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._unless_failed(self._disk.seek, offset, whence) or 0
+
+    def readinto(self, buffer: Any) -> int:
+        return self._unless_failed(self._disk.readinto, buffer) or 0
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._unless_failed(self._disk.truncate, size) or 0
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data)
+        while rest and not self.failure:  # A disk that is filling up takes only a part.
+            rest = rest[self._unless_failed(self._disk.write, rest) :]
+        return len(whole)
+
+    def _unless_failed(self, operation: Callable[..., int | None], *arguments: Any) -> int | None:
+        try:
+            return None if self.failure else operation(*arguments)
+        except OSError as error:
+            self.failure = error
+            return None
+
+
+def _encode(groups: dict[str, xr.Dataset], stream: _Shield) -> None:
     try:
-        (probe := _draft(file)).touch()
-        probe.unlink()
-    except OSError as error:
-        raise InputError(
-            f"{name}: cannot write in {file.parent} ({error.strerror}). Choose a folder that "
-            "exists and that you may write in."
-        ) from None
-    return file
-
-
-def occupied(file: Path) -> bool:
-    return file.exists() and file.stat().st_size > 0
-
-
-def write(file: Path, header: dict[str, Any], groups: dict[str, xr.Dataset]) -> None:
-    """Whatever happens, `file` is either as it was or complete."""
-    text, draft = json.dumps(header), _draft(file)
-    stamp = {"tdjax_format": FORMAT, "tdjax": text, "tdjax_crc32": zlib.crc32(text.encode())}
-    try:
-        for name, group in (groups | {ROOT: groups[ROOT].assign_attrs(stamp)}).items():
-            encoding = {
-                key: {
-                    "fletcher32": True,
-                    "zlib": key == "counts",
-                    "complevel": int(key == "counts"),
+        with h5netcdf.File(stream, "w", decode_vlen_strings=True) as opened:
+            for name, group in groups.items():
+                encoding = {
+                    key: {
+                        "fletcher32": True,
+                        "zlib": key == "counts",
+                        "complevel": int(key == "counts"),
+                    }
+                    for key, variable in group.variables.items()
+                    if variable.ndim and variable.size and variable.dtype.kind in "biuf"
                 }
-                for key, variable in group.variables.items()
-                if variable.ndim and variable.size and variable.dtype.kind in "biuf"
-            }
-            mode: Any = "a" if draft.exists() else "w"
-            group.to_netcdf(draft, mode, group=name, engine="h5netcdf", encoding=encoding)
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        if file.exists():
-            shutil.copymode(file, draft)
-        draft.replace(file)
+                store = xr.backends.H5NetCDFStore(opened, group=name, mode="w")
+                group.dump_to_store(store, encoding=encoding)
     finally:
-        draft.unlink(missing_ok=True)
-
-
-def remove_drafts(file: Path) -> None:
-    """Those that a killed process left."""
-    for draft in file.parent.glob(f".{glob.escape(file.name)}.{'?' * 8}.draft"):
-        draft.unlink(missing_ok=True)
+        if stream.failure:  # It is also the cause of any error that HDF5 has raised since.
+            raise stream.failure from None
 
 
 @contextmanager
 def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dataset]]]:
-    """The header, and a function that loads a group."""
+    """The header with its `format`, and a function that loads a group."""
     if not file.is_file():
         raise InputError(f"{file} is not a file. Pass one that save or out=... wrote.")
     with file.open("rb") as stream:  # One handle, as a running job may replace the file.
@@ -85,7 +115,7 @@ def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dat
             with _blaming(file), xr.open_dataset(stream, group=name, engine="h5netcdf") as opened:
                 return opened.load().drop_encoding().drop_attrs()
 
-        with _blaming(file), xr.open_dataset(stream, engine="h5netcdf") as root:
+        with _blaming(file, Foreign), xr.open_dataset(stream, engine="h5netcdf") as root:
             stamp = root.attrs
             found = int(stamp["tdjax_format"])
         if found > FORMAT:
@@ -96,19 +126,15 @@ def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dat
         with _blaming(file):
             if zlib.crc32(stamp["tdjax"].encode()) != stamp["tdjax_crc32"]:
                 raise OSError("its header fails its checksum")
-        yield json.loads(stamp["tdjax"]), group
+        yield json.loads(stamp["tdjax"]) | {"format": found}, group
 
 
 @contextmanager
-def _blaming(file: Path) -> Iterator[None]:
+def _blaming(file: Path, refusal: type[InputError] = InputError) -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{file} is damaged, or is not a tdjax result ({error}). Copy it again, or choose "
-            "another file."
+        raise refusal(
+            f"{file} is damaged, or is not a tdjax result ({error}). Copy it again, delete it, "
+            "or choose another file."
         ) from error
-
-
-def _draft(file: Path) -> Path:
-    return file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}.draft")

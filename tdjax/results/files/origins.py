@@ -1,5 +1,6 @@
 """An experiment as JSON and arrays, and back. Methods are stored as the calls that made them."""
 
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -11,27 +12,33 @@ from tdjax.engine.experiment import Experiment
 from tdjax.methods.method import Method
 from tdjax.problem.errors import InputError
 from tdjax.results.files import problems
-from tdjax.results.origin import CODE, Origin, plain_arguments
+from tdjax.results.identity.fingerprint import fingerprint
+from tdjax.results.identity.rules import CODE, holds_own_code, is_built_in, plain_arguments
+from tdjax.results.origin import NO_CODE, Origin
 
 
 def _absent(*_: Any) -> NoReturn:
-    raise InputError(
-        "method: it holds your own schedule or transformation, and a file stores no code. "
-        "Call tdjax.simulate as before but with runs=1; its result can replay any run."
-    )
+    raise InputError(NO_CODE)
 
 
-STAND_INS = {"stepsize": _absent, "transform": SimpleNamespace(init=_absent, update=_absent)}
+ABSENT_TRANSFORM = SimpleNamespace(init=_absent, update=_absent)
 
 
 def stored(origin: Origin) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     experiment, inputs = origin.experiment, origin.inputs
     problem, arrays = problems.stored(experiment)
     header = {
+        "versions": origin.versions,
+        "engines": sorted(origin.engines),
         "seed": origin.seed,
         "methods": [
-            {"name": method.name, "arguments": plain_arguments(method), "digest": digest}
-            for method, digest in zip(experiment.methods, origin.digests, strict=True)
+            {
+                "name": method.name,
+                "arguments": plain_arguments(method),
+                "built_in": is_built_in(method),
+                "rules": None if rules is None else rules.tolist(),
+            }
+            for method, rules in zip(experiment.methods, origin.rules, strict=True)
         ],
         "axes": {name: labels.tolist() for name, labels in experiment.axes.items()},
         "steps": experiment.steps,
@@ -47,9 +54,11 @@ def stored(origin: Origin) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
 def restored(header: dict[str, Any], group: Any) -> Origin:
     """`group` loads one of the Datasets that `stored` gave."""
     arrays, labels = group("problem"), group("labels")
+    if header["format"] == 1:
+        header = header | {"engines": ["scan"], "methods": [*map(_upgraded, header["methods"])]}
     experiment = Experiment(
         facts=problems.restored(header["problem"], arrays),
-        methods=[_method(each["name"], each["arguments"]) for each in header["methods"]],
+        methods=[*map(_method, header["methods"])],
         axes={name: np.array(values) for name, values in header["axes"].items()},
         steps=header["steps"],
         checkpoints=labels["step"].to_numpy(),
@@ -60,18 +69,35 @@ def restored(header: dict[str, Any], group: Any) -> Origin:
         dtype=np.dtype(header["dtype"]).type,
         record=frozenset(header["record"]),
     )
-    origin = Origin(experiment, header["seed"], [each["digest"] for each in header["methods"]])
+    origin = Origin(
+        experiment,
+        header["seed"],
+        [each["rules"] and np.array(each["rules"]) for each in header["methods"]],
+        header["versions"],
+        frozenset(header["engines"]),
+        has_code=not any(map(holds_own_code, experiment.methods)),
+    )
     vars(origin).update(coordinates=labels.coords, inputs=group("inputs"))
     return origin
 
 
-def _method(name: str, plain: dict[str, Any]) -> Method:
-    arguments = {key: np.array(x) if isinstance(x, list) else x for key, x in plain.items()}
-    arguments |= {key: STAND_INS[key] for key, x in plain.items() if x == CODE}
-    if name in methods.__all__:
-        return getattr(methods, name)(**arguments)
+def _method(about: dict[str, Any]) -> Method:
+    """One that this tdjax cannot make again keeps its name and arguments, and cannot be run."""
+    name, arguments = about["name"], dict(about["arguments"])
+    for key, value in arguments.items():
+        if isinstance(value, list):
+            arguments[key] = np.array(value)
+        elif value == CODE:
+            arguments[key] = ABSENT_TRANSFORM if key == "transform" else _absent
+    if about["built_in"] and name in methods.__all__:
+        with suppress(TypeError, ValueError):
+            if isinstance(method := getattr(methods, name)(**arguments), Method):
+                return method
+    return Method(name, arguments, _absent)
 
-    def unknown(_: Any) -> NoReturn:
-        raise InputError(f"method: this tdjax has no {name!r}. Use the one that made the file.")
 
-    return Method(name, arguments, unknown)
+def _upgraded(about: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has a digest of a schedule and a transformation, and nothing of a user's recipe."""
+    built_in = is_built_in(_method(about | {"built_in": True}))
+    rules = fingerprint(about["digest"]).tolist() if built_in else None
+    return about | {"built_in": built_in, "rules": rules}

@@ -16,10 +16,10 @@ def merge(
     json: o.Json = False,
 ) -> None:
     """Join different runs of one experiment, and print their quantiles."""
-    from tdjax.results.files import netcdf
+    from tdjax.results.files import atomic
 
     if out is not None:
-        netcdf.destination("out", out)
+        atomic.destination("out", out)
     result = tdjax.merge(files)
     if out is not None:
         result.save(out, overwrite)

@@ -69,6 +69,11 @@ def main(folder, devices, *cluster):
     if cluster:
         with pytest.raises(ValueError, match="hosts differ in their seed"):
             simulate(seed=jax.process_index())
+        for name, phi, stepsize in [("phi", 1e-4, 0), ("method", 0, 1e-4)]:
+            phi, stepsize = (1 + x * jax.process_index() for x in (phi, stepsize))
+            method = tdjax.methods.td(lambda t, stepsize=stepsize: stepsize / (1 + t))
+            with pytest.raises(ValueError, match=f"hosts differ in their {name}"):
+                tdjax.simulate(small_mrp(), phi * PHI, method, steps=60)
     interrupt(out := Path(folder, "run.nc"))
     sync_global_devices("saved")
     jax.default_backend = lambda: "gpu"

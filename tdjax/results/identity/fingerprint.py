@@ -1,0 +1,49 @@
+"""A few numbers that tell large values apart, and that rounding between machines barely moves."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+SUMS = 16
+TOLERANCE = 1e-6  # Two machines may differ this much in an eigenvalue, or in a float32 constant.
+GOLDEN = (1 + 5**0.5) / 2  # Its multiples, mod 1, never repeat.
+
+
+def fingerprint(value: Any) -> np.ndarray:
+    """A hash of all that is discrete in `value`, then weighted sums of its floats' logarithms.
+
+    Logarithms make a relative change count the same in a tiny float as in a huge one.
+    """
+    digest, floats = hashlib.sha256(), [np.zeros(0)]
+
+    def add(part: Any) -> None:
+        if isinstance(part, list | tuple):
+            digest.update(b"[")
+            for each in part:
+                add(each)
+            digest.update(b"]")
+        elif isinstance(part, np.ndarray | float):
+            array = np.asarray(part)
+            if array.dtype.kind == "f":
+                ordinary = np.isfinite(array) & (array != 0)
+                floats.append(array[ordinary].astype(float))
+                array = np.nan_to_num(np.where(ordinary, np.sign(array), array), True, 2, 3, -3)
+            digest.update(repr(array.shape).encode() + array.astype(np.int64).tobytes())
+        else:
+            digest.update(f"{part!r},".encode())
+
+    add(value)
+    logs = np.log(np.abs(np.concatenate(floats)))
+    place = np.arange(len(logs))
+    sums = np.bincount(place % SUMS, logs * (1 - place * GOLDEN % 1 / 2), SUMS)
+    return np.array([int.from_bytes(digest.digest()[:6]), *sums], float)
+
+
+def match(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+    """None stands for a value that is not known, and matches nothing.
+
+    >>> match(fingerprint([0.1 + 0.2, "a"]), fingerprint([0.3, "a"]))
+    True
+    """
+    return a is not None and b is not None and np.allclose(a, b, rtol=0, atol=TOLERANCE)

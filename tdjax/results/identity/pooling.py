@@ -1,0 +1,44 @@
+"""Whether stored runs may be put together."""
+
+from typing import NamedTuple
+
+from tdjax.problem.errors import InputError
+from tdjax.results.exact import Exact
+from tdjax.results.identity.recheck import discrepancy
+from tdjax.results.origin import Origin
+from tdjax.results.samples import Samples
+from tdjax.results.summary.summary import Summary
+
+
+class Source(NamedTuple):
+    name: str  # as messages call it
+    origin: Origin
+    kept: Exact | Summary | Samples  # the last two perhaps of unfinished runs
+
+
+def require_reproduced(source: Source, origin: Origin, remedy: str) -> None:
+    """That simulating `origin` gives the source's values. The two have no known differences."""
+    if not origin.vouches_for(source.origin) and (found := discrepancy(origin, source.kept)):
+        raise InputError(
+            f"{source.name} is from tdjax {source.origin.versions['tdjax']}, and its {found}. "
+            f"Either it holds another method, or that version had a fault. {remedy}"
+        )
+
+
+def common_origin(sources: list[Source], remedy: str) -> Origin:
+    """One that holds for all the sources, which have no known differences."""
+    first = sources[0]
+    if all(first.origin.vouches_for(other.origin) for other in sources[1:]):
+        return first.origin
+    runnable = next((each.origin for each in sources if each.origin.has_code), None)
+    if runnable is None:
+        raise InputError(
+            f"Only simulating can tell whether {first.name} and {sources[1].name} hold the same "
+            "method, and a file stores no code. Merge them together with a fresh result of "
+            "tdjax.simulate for that method; one more run is enough."
+        )
+    runnable.require_unchanged_code()
+    current = Origin.of(runnable.experiment, runnable.seed)
+    for source in sources:
+        require_reproduced(source, current, remedy)
+    return current
