@@ -1,6 +1,7 @@
 """The constants of Lee and Orabona's theorems, and the runs that the theorems cover."""
 
 import math
+from decimal import ROUND_CEILING, Context
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -85,25 +86,30 @@ class Coverage(NamedTuple):
 def coverage(
     method: Method, facts: Facts, sampling: str = "markov", delta: float = DELTA
 ) -> Coverage:
-    """Whether the paper's bound covers one variant. It never computes τ."""
+    """Whether the paper's bound covers one variant.
+
+    A user's τ is checked only if nothing else stands in the way, as that can take seconds.
+    """
     if method.name not in STATEMENTS:
         return Coverage(
             False, f"Not covered: the paper is about single_stepsize, not {method.name}."
         )
+    statement, c = STATEMENTS[method.name], method.arguments["c"]
     tau = method.arguments.get("tau") or facts.given_tau
-    failures = failed_assumptions(facts.mrp, tau, sampling)
-    return verdict(STATEMENTS[method.name], method.arguments["c"], delta, failures, facts.mrp, tau)
+    matters = c > Constants.of(statement, delta).c_min
+    failures = failed_assumptions(facts.mrp, tau if matters else None, sampling)
+    return verdict(statement, c, delta, failures, facts.mrp, tau)
 
 
 def verdict(
     statement: str, c: float, delta: float, failures: list[str], mrp: MRP, tau: float | None
 ) -> Coverage:
-    """`tau` is the user's own, if there is one."""
+    """`tau` is the user's own, if there is one; `failures` must include its check."""
     if c <= (c_min := Constants.of(statement, delta).c_min):
         failures = [f"c={c:g} is not above c_min = {c_min:,.2f} (δ = {delta:g})", *failures]
     if failures:
         return Coverage(False, f"Not covered by {statement}: {'; '.join(failures)}.")
-    proven = tau is None or (tau_is_known(mrp) and tau >= mrp.tau_mix)
+    proven = tau is None or mrp.chain.mixing_if_computable is not None
     proviso = "" if proven else f", if tau={tau:g} is a valid mixing time"
     return Coverage(True, f"Covered by {statement} at δ = {delta:g}{proviso}.")
 
@@ -119,11 +125,10 @@ def failed_assumptions(mrp: MRP, tau: float | None = None, sampling: str = "mark
         failures.append(f"the chain has period {mrp.period}")
     if len(mrp.outcomes.source) > mrp.chain.continuing.nnz:
         failures.append("a reward is random, not a function of the two states")
-    # A tight τ is within 1% of the least valid one.
-    if tau is not None and tau_is_known(mrp) and mrp.mixing.tight and 1.01 * tau < mrp.tau_mix:
-        failures.append(f"tau={tau:g} is below the chain's mixing time, {mrp.tau_mix:.4g}")
+    if tau is not None and not failures and (mixing := mrp.chain.mixing_if_computable):
+        proven = min(mixing.tau, mixing.t_mix + 1)
+        if tau < proven:
+            # Rounded up, so that the number shown passes this test.
+            shown = Context(6, ROUND_CEILING).create_decimal(float(proven))
+            failures.append(f"tau={tau:g} is below the chain's proven mixing time, {shown:g}")
     return failures
-
-
-def tau_is_known(mrp: MRP) -> bool:
-    return "mixing" in vars(mrp.chain)

@@ -101,7 +101,7 @@ def _settings(spec: str, build: Callable[..., Any]) -> dict[str, Any]:
         if key in settings:
             raise InputError(f"{spec}: {key} is set twice. Set it once.")
         try:
-            settings[key] = int(text) if text.isdecimal() else float(text)
+            settings[key] = int(text) if text.replace("_", "").isdecimal() else float(text)
         except ValueError:
             raise InputError(f"{spec}: {key} needs a number, but found {text!r}.") from None
     return settings

@@ -11,12 +11,21 @@ from tdjax.problem.mdp import policy_table
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import States
 
+# Gymnasium's classes whose `step` and `reset` leave the model alone. Time limits are no part of it.
+TRANSPARENT = {
+    *("Wrapper", "ObservationWrapper", "OrderEnforcing", "PassiveEnvChecker", "TimeLimit"),
+    *("Autoreset", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
+}
+
 
 def gym_outcomes(env: Any, policy: Any) -> tuple[Outcomes, np.ndarray]:
     """The outcomes of `env` under `policy`, and the law of its first state."""
     name = env if isinstance(env, str) else type(getattr(env, "unwrapped", env)).__name__
     env = _make(env) if isinstance(env, str) else env
-    env = getattr(env, "unwrapped", env)
+    wrappers = []
+    while env is not getattr(env, "unwrapped", env):
+        wrappers.append(env)
+        env = env.env
     if not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
         raise InputError(
             f"env: {name} has no transition table `P` and start law `initial_state_distrib`. "
@@ -26,6 +35,7 @@ def gym_outcomes(env: Any, policy: Any) -> tuple[Outcomes, np.ndarray]:
         raise InputError(
             f"env: {name}'s table leaves out the fickle passenger. Pass fickle_passenger=False."
         )
+    _refuse_own_moves(env)
     n, actions = len(env.P), int(env.action_space.n)
     table = np.array(
         [(s, a, *outcome) for s in range(n) for a in range(actions) for outcome in env.P[s][a]],
@@ -34,6 +44,8 @@ def gym_outcomes(env: Any, policy: Any) -> tuple[Outcomes, np.ndarray]:
     table = table[table[:, 2] != 0]
     source, action, target = table[:, [0, 1, 3]].T.astype(np.int64)
     probability, reward, continues = table[:, 2], table[:, 4], table[:, 5] == 0
+    for wrapper in reversed(wrappers):
+        reward = _wrapped_rewards(wrapper, reward)
     restart = np.array(env.initial_state_distrib, dtype=np.float64)
 
     # Tables list moves out of terminal states too; those states are the ones no play stands in.
@@ -46,6 +58,43 @@ def gym_outcomes(env: Any, policy: Any) -> tuple[Outcomes, np.ndarray]:
         )
     outcomes = Outcomes(source, target, probability * chance[source, action], reward, continues)
     return ending_at(outcomes, terminal), restart
+
+
+def _wrapped_rewards(wrapper: Any, reward: np.ndarray) -> np.ndarray:
+    """Any other wrapper's code may be random or have a memory, which no table can show."""
+    kind = type(wrapper)
+    if _in_gymnasium(kind) and kind.__name__ == "ClipReward":
+        return wrapper.reward(reward)
+    authors = [_author(kind, method) for method in ("step", "reset")]
+    if not all(_in_gymnasium(each) and each.__name__ in TRANSPARENT for each in authors):
+        raise InputError(
+            f"env: the wrapper {kind.__name__} may change rewards, actions or endings, and the "
+            "table `P` does not show how. Write its changes into `env.unwrapped.P` and pass "
+            "`env.unwrapped`, or build the model with MRP.from_outcomes."
+        )
+    return reward
+
+
+def _refuse_own_moves(env: Any) -> None:
+    """A subclass of one of Gymnasium's environments inherits a table that may not fit it."""
+    kind = type(env)
+    if any(base.__module__.startswith("gymnasium.envs.") for base in kind.__mro__):
+        for method in ("step", "reset"):
+            if not _in_gymnasium(_author(kind, method)):
+                raise InputError(
+                    f"env: {kind.__name__} has its own `{method}`, which the table that it "
+                    "inherits may not describe. Make its changes in `P` and "
+                    "`initial_state_distrib`, or build the model with MRP.from_outcomes."
+                )
+
+
+def _author(kind: type, method: str) -> type:
+    """The class from which `kind` has this method."""
+    return next((base for base in kind.__mro__ if method in vars(base)), kind)
+
+
+def _in_gymnasium(kind: type) -> bool:
+    return kind.__module__.startswith("gymnasium.")
 
 
 def _make(name: str) -> Any:

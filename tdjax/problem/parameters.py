@@ -11,8 +11,9 @@ from tdjax.problem.states import real_array
 
 
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    fits = isinstance(value, Real) and least <= float(value) <= most and value % 1 == 0
-    if not fits:
+    # Compared as an integer: a float holds only 53 of a seed's 63 bits.
+    is_whole = isinstance(value, Real) and abs(value) < math.inf and value % 1 == 0
+    if not (is_whole and least <= int(value) <= most):
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name}: found {value!r}. It must be a whole number {span}.")
     return int(value)
@@ -20,14 +21,14 @@ def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
 
 def between(name: str, value: Any, low: float, high: float) -> float:
     """`value`, which must lie above `low` and not above `high`."""
-    if not (isinstance(value, Real) and low < float(value) <= high):
+    if not low < _as_float(value) <= high:
         raise InputError(f"{name}: found {value!r}. It must be above {low:g} and at most {high:g}.")
     return float(value)
 
 
 def probability(name: str, value: Any, least: float = 0.0) -> float:
     """`value`, which must lie strictly between 0 and 1, and not below `least`."""
-    if not (isinstance(value, Real) and 0 < float(value) < 1 and float(value) >= least):
+    if not (0 < _as_float(value) < 1 and float(value) >= least):
         raise InputError(f"{name}: found {value!r}. It must be one number between {least:g} and 1.")
     return float(value)
 
@@ -46,3 +47,11 @@ def finite_numbers(name: str, value: Any) -> np.ndarray:
     if numbers.ndim > 1 or not numbers.size or not np.isfinite(numbers).all():
         raise InputError(f"{name}: found {value!r}. Pass a finite number or a list of them.")
     return numbers
+
+
+def _as_float(value: Any) -> float:
+    """NaN, which fails every comparison, for what is no number or is too large for a float."""
+    try:
+        return float(value) if isinstance(value, Real) else math.nan
+    except OverflowError:
+        return math.nan

@@ -25,7 +25,7 @@ def real_array(value: Any, name: str) -> np.ndarray:
         if np.iscomplexobj(value):
             raise TypeError("it holds complex numbers")
         return np.array(value, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{name}: expected a rectangular array of real numbers; {error}") from None
 
 

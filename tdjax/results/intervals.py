@@ -12,6 +12,7 @@ from scipy import special
 LIMITS = "estimate", "lower", "upper"
 Limits = tuple[np.ndarray, np.ndarray, np.ndarray]  # in that order
 TINY = 1e-300
+TOLERANCE = 1e-10  # of a limit, relative to its distance from 0 or 1
 
 
 def variables(dims: Sequence[Hashable], limits: Iterable[Any]) -> dict[str, Any]:
@@ -21,13 +22,12 @@ def variables(dims: Sequence[Hashable], limits: Iterable[Any]) -> dict[str, Any]
 
 def quantile_ranks(runs: int, q: float, confidence: float) -> tuple[int, int, int]:
     """The ranks, from 1, of the estimate and its limits. 0 and runs + 1 stand for infinity."""
-
-    def binomial_quantile(p: float) -> int:
-        return bisect_left(range(runs), p, key=lambda k: special.betaincc(k + 1, runs - k, q))
-
-    miss = (1 - confidence) / 2
+    miss, ranks = (1 - confidence) / 2, range(runs)
     estimate = max(1, math.ceil(q * runs * (1 - 1e-15)))  # 0.07 · 100 is a little over 7
-    return estimate, binomial_quantile(miss), binomial_quantile(1 - miss) + 1
+    # With X ~ Binomial(runs, q) these are P(X ≤ k) and P(X > k), each exact in its own tail.
+    lower = bisect_left(ranks, True, key=lambda k: special.betaincc(k + 1, runs - k, q) >= miss)
+    upper = bisect_left(ranks, True, key=lambda k: special.betainc(k + 1, runs - k, q) < miss)
+    return estimate, lower, upper + 1
 
 
 def runs_needed(q: float, confidence: float) -> int:
@@ -41,7 +41,9 @@ def runs_needed(q: float, confidence: float) -> int:
 
 def runs_to_rule_out(p: float, confidence: float) -> int:
     """The fewest runs in which seeing no hit puts the upper limit of a probability below `p`."""
-    return math.floor(math.log((1 - confidence) / 2) / math.log1p(-p)) + 1
+    miss = (1 - confidence) / 2
+    nearest = max(1, round(math.log(miss) / math.log1p(-p)))
+    return nearest + int(special.betaincc(1, float(nearest), p) >= miss)
 
 
 def warn_if_too_few(runs: int, needed: int, stacklevel: int) -> None:
@@ -66,9 +68,34 @@ def order_statistics(samples: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 def proportion(hits: np.ndarray, runs: int, confidence: float) -> Limits:
     """Clopper and Pearson's exact limits."""
     miss = (1 - confidence) / 2
-    lower = np.where(hits == 0, 0.0, special.betaincinv(hits, runs - hits + 1, miss))
-    upper = np.where(hits == runs, 1.0, special.betainccinv(hits + 1, runs - hits, miss))
+    lower, upper = np.zeros(np.shape(hits)), np.ones(np.shape(hits))
+    counts, some, not_all = np.asarray(hits, float), hits > 0, hits < runs
+    lower[some] = _beta_quantile(counts[some], runs - counts[some] + 1, miss, upper=False)
+    upper[not_all] = _beta_quantile(counts[not_all] + 1, runs - counts[not_all], miss, upper=True)
     return hits / runs, lower, upper
+
+
+def _beta_quantile(a: np.ndarray, b: np.ndarray, tail: float, upper: bool) -> np.ndarray:
+    """The point with this much of Beta(a, b) below it, or above it if `upper`.
+
+    SciPy's inverse is quick, but can be off by a factor of 2. Its distribution function is not,
+    so that checks each answer and replaces a wrong one by bisection.
+    """
+
+    def too_high(a: np.ndarray, b: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return special.betaincc(a, b, x) < tail if upper else special.betainc(a, b, x) > tail
+
+    x = (special.betainccinv if upper else special.betaincinv)(a, b, tail)
+    margin = TOLERANCE * np.minimum(x, 1 - x) + np.spacing(x)
+    wrong = too_high(a, b, x - margin) | ~too_high(a, b, x + margin)
+    # Positive floats are in the order of their bits, so each halving settles one bit.
+    low, high = (np.full(wrong.sum(), end).view(np.int64) for end in (0.0, 1.0))
+    while (high - low > 1).any():
+        middle = (low + high) // 2
+        over = too_high(a[wrong], b[wrong], middle.view(float))
+        low, high = np.where(over, low, middle), np.where(over, middle, high)
+    x[wrong] = (high if upper else low).view(float)
+    return x
 
 
 def extremes_of(samples: np.ndarray) -> np.ndarray:
@@ -126,7 +153,7 @@ def mean(moments: np.ndarray, runs: int, confidence: float) -> Limits:
     centre, spread, skewness = moments
     if runs == 1:
         return centre, np.full_like(centre, -np.inf), np.full_like(centre, np.inf)
-    t = special.stdtrit(runs - 1, (1 + confidence) / 2)
+    t = -special.stdtrit(runs - 1, (1 - confidence) / 2)
     a = skewness / (6 * math.sqrt(runs))
 
     def reach(a: np.ndarray) -> np.ndarray:

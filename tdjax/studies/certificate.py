@@ -20,7 +20,6 @@ from tdjax.studies.bounds import Bounds, base_radius_without_tau, corollary_21, 
 
 MAX_HORIZON = 1e300
 SHOWN_HORIZONS = (10**6, 10**12, 10**18)
-CHECKED_STATES = 512  # up to here, checking a user's τ takes a moment
 
 
 class Ball(NamedTuple):
@@ -44,7 +43,7 @@ class Certificate:
     c: float
     delta: float
     tau: float | None  # the paper's τ; None if the chain has none
-    t_mix: int | None  # the usual t_mix(1/4); None if it was not computed
+    t_mix: int | None  # the usual t_mix(1/4); None if it cannot be computed
     omega: float
     initial_potential: float
     r_base: float
@@ -149,7 +148,7 @@ def certify(
     Args:
         c: twice c_min by default, which about minimises the robust bound.
         delta: the probability that the guarantee fails.
-        tau: a mixing time of your own. It is checked on chains of up to 512 states.
+        tau: a mixing time of your own. It is checked wherever τ can be computed.
         without_tau: certify `methods.single_stepsize_without_tau(c)`, by Corollary 21.
 
     >>> cert = certify(MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.5), c=2e4)
@@ -163,15 +162,11 @@ def certify(
     facts = analyze(mrp, phi, tau=tau)
     theta0 = checked_theta0(theta0, 1, facts.dim)[0]
 
-    failures = []
-    if (mrp.period == 1 or mrp.episodic) and (tau is None or mrp.n_states <= CHECKED_STATES):
-        try:
-            _ = mrp.mixing
-        except ValueError as error:
-            failures = [str(error).rstrip(".")] * (tau is None)
+    failures, mixing = [], mrp.chain.mixing_if_computable
+    if tau is None and mixing is None and (mrp.period == 1 or mrp.episodic):
+        failures.append("τ cannot be computed for this chain, so pass a tau=... known to be valid")
     failures += theorem.failed_assumptions(mrp, tau)
     covered, reason = theorem.verdict(statement, c, delta, failures, mrp, tau)
-    mixing = mrp.mixing if theorem.tau_is_known(mrp) else None
 
     r_base = theorem.base_radius(facts, theta0)
     if without_tau:

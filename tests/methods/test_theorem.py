@@ -10,7 +10,7 @@ import tdjax
 from tdjax.methods import single_stepsize, single_stepsize_without_tau, td
 from tdjax.methods.schedules import Decay
 from tdjax.methods.sums import on_host, partial_sum, stepsize_sums
-from tdjax.methods.theorem import SHAPE, Constants, coverage, squared_sum, tau_is_known
+from tdjax.methods.theorem import SHAPE, Constants, coverage, squared_sum
 from tests import oracles
 
 
@@ -78,11 +78,28 @@ def test_each_failed_assumption_is_named(mrp, method, sampling, words):
     assert not covered and words in reason
 
 
-def test_a_given_tau_is_checked_only_if_the_true_one_is_at_hand():
-    facts = tdjax.analyze(mrp := tdjax.MRP(SWITCH, [1, 0], 0.5))
-    assert coverage(LARGE, facts) == (True, "Covered by Theorem 7 at δ = 0.05.")
-    assert "if tau=5 is a valid" in coverage(single_stepsize(2e4, tau=5), facts).reason
-    assert not tau_is_known(mrp)
-    assert mrp.tau_mix == pytest.approx(16.98, rel=0.01)
-    assert not coverage(single_stepsize(2e4, tau=5), facts).covered
-    assert coverage(single_stepsize(2e4, tau=28), facts) == coverage(LARGE, facts)
+def verdicts(mrp, tau):
+    result = tdjax.simulate(
+        mrp, np.ones(mrp.n_states), single_stepsize(2e4, tau=tau), steps=1, runs=1
+    )
+    certificate = tdjax.certify(mrp, np.ones(mrp.n_states), 2e4, tau=tau)
+    assert result.theorem.reason.item() == certificate.reason
+    return result.theorem.covered.item(), certificate.reason, certificate.t_mix
+
+
+@pytest.mark.parametrize(("tau", "valid"), [(1, False), (16.8, False), (17.2, True), (1e3, True)])
+def test_a_given_tau_is_covered_only_if_valid_whatever_was_computed_before(tau, valid):
+    k = np.arange(10_000)  # This chain's distance from π is ¾ · 0.96ᵏ.
+    assert (0.75 * 0.96**k <= 4 * 2 ** (-(k + 1) / tau)).all() == valid
+    fresh, solved = (tdjax.MRP(SWITCH, [1, 0], 0.5) for _ in range(2))
+    assert solved.tau_mix > 1
+    covered, reason, _ = found = verdicts(fresh, tau)
+    assert found == verdicts(solved, tau) and covered == valid
+    if not valid:
+        assert verdicts(fresh, float(reason.split()[-1].rstrip(".")))[0]
+
+
+def test_tau_is_checked_on_a_large_chain_unless_it_cannot_be_computed():
+    assert not tdjax.certify(tdjax.chains.garnet(513, 2), np.ones(513), tau=1).covered
+    ring = tdjax.analyze(tdjax.chains.lazy_ring(20_000))
+    assert "if tau=5 is a valid" in coverage(single_stepsize(2e4, tau=5), ring).reason

@@ -1,6 +1,8 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from tdjax.problem.analysis import analyze
 from tdjax.problem.mrp import MRP
@@ -56,3 +58,54 @@ def test_taxi_against_its_own_table():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         MRP.from_gymnasium(*arguments)
+
+
+def test_clipped_rewards_are_those_that_the_wrapped_environment_pays():
+    env = wrappers.RecordEpisodeStatistics(
+        gymnasium.make("CliffWalking-v1", render_mode="ansi_list")
+    )
+    env = wrappers.ClipReward(wrappers.ClipReward(env, -9, -5), -7, -6)
+    source, target, _, reward, _ = MRP.from_gymnasium(wrappers.FlattenObservation(env)).outcomes
+    paid, (state, _) = set(), env.reset(seed=0)
+    for action in np.random.default_rng(0).integers(4, size=200).tolist():
+        after, payment, ended, *_ = env.step(action)
+        paid.add((state, after, payment))
+        state = env.reset()[0] if ended else after
+    assert paid <= set(zip(source, target, reward, strict=True))
+    assert set(reward[source != 47]) == {payment for *_, payment in paid} == {-7, -6}
+
+
+class EndsEarly(wrappers.TimeLimit):
+    def step(self, action):
+        state, reward, _, truncated, info = self.env.step(action)
+        return state, reward, state == 1, truncated, info
+
+
+class StartsElsewhere(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.unwrapped.s = 3
+        return 3, {}
+
+
+class CostlyLake(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 1, *rest
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        wrappers.NormalizeReward,
+        lambda env: wrappers.TransformReward(env, lambda r: r + np.random.normal()),
+        lambda env: wrappers.TransformAction(env, lambda a: 3 - a, env.action_space),
+        lambda env: wrappers.StickyAction(env, 0.25),
+        lambda env: EndsEarly(env, 10),
+        StartsElsewhere,
+        lambda _: CostlyLake(),
+    ],
+)
+def test_what_the_table_does_not_show_is_refused_by_name(wrap):
+    env = wrap(gymnasium.make("FrozenLake-v1"))
+    with pytest.raises(ValueError, match=f"{type(env).__name__} (may change|has its own)"):
+        MRP.from_gymnasium(wrappers.TimeLimit(env, 50))

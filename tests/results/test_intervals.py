@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import stats
 
+import tdjax
 from tdjax.results import intervals
 
 chances, confidences = st.floats(0.001, 0.999), st.sampled_from([0.8, 0.95, 0.999])
@@ -24,6 +25,7 @@ def test_quantile_limits_cover_and_are_the_tightest_that_do(runs, q, confidence)
 
 
 @given(chances, confidences)
+@example(0.5, 0.75)  # Three runs tie with the confidence.
 def test_runs_needed_is_the_fewest_with_finite_limits(q, confidence):
     def finite(runs):
         _, lower, upper = intervals.quantile_ranks(runs, q, confidence)
@@ -63,3 +65,39 @@ def test_infinite_and_huge_samples():
     estimate, lower, upper = intervals.mean(intervals.sample_moments(samples), 5, 0.95)
     assert estimate == pytest.approx([np.inf, 1e300, 2])
     assert upper[0] == np.inf and lower[1] < 1e300 < upper[1] < np.inf and lower[2] == upper[2] == 2
+
+
+def binomial_tail(hits, runs, p, side):
+    """P(X ≥ hits) or P(X ≤ hits), as a sum of terms and so with no incomplete beta function."""
+    terms = hits + side * np.arange(int(10 * np.sqrt(min(hits, runs - hits))) + 50)
+    return stats.binom.pmf(terms, runs, p).sum()
+
+
+@pytest.mark.parametrize("runs", [10**4, 10**7, 10**9, 2**32])
+@pytest.mark.parametrize("confidence", [0.5, 0.95, 1 - 1e-12])
+def test_each_limit_of_a_proportion_has_its_stated_tail(runs, confidence):
+    hits, miss = np.array([1, 2, 40, 999, 1000, 1001, 9000, runs // 300]), (1 - confidence) / 2
+    _, lower, upper = intervals.proportion(hits, runs, confidence)
+    for count, low, high in zip(hits, lower, upper, strict=True):
+        tails = binomial_tail(count, runs, low, +1), binomial_tail(count, runs, high, -1)
+        assert tails == pytest.approx((miss, miss), rel=1e-5, abs=0)
+    mirrored = intervals.proportion(runs - hits, runs, confidence)
+    np.testing.assert_allclose([1 - mirrored[2], 1 - mirrored[1]], [lower, upper], 1e-8, 3e-16)
+
+
+@pytest.mark.parametrize("q", [1e-6, 0.5, 0.99, 1 - 1000 / 2**32])
+@pytest.mark.parametrize("confidence", [0.95, 1 - 1e-15])
+def test_the_ranks_of_four_billion_runs(q, confidence):
+    runs, miss = 2**32, (1 - confidence) / 2
+    _, lower, upper = intervals.quantile_ranks(runs, q, confidence)
+    assert binomial_tail(lower - 1, runs, q, -1) < miss <= binomial_tail(lower, runs, q, -1)
+    assert binomial_tail(upper, runs, q, +1) < miss <= binomial_tail(upper - 1, runs, q, +1)
+
+
+@pytest.mark.parametrize("tail", [1e-3, 1e-6, 3e-8])
+@pytest.mark.parametrize("error", [0.5, 0.0625, 0.003])
+def test_planned_runs_give_the_error_asked_for(tail, error):
+    runs = tdjax.runs_needed(tail=tail, relative_error=error)
+    hits = runs * tail  # So rare an event is Poisson, whose limits are those of χ².
+    width = stats.chi2.ppf(0.975, 2 * hits + 2) / 2 - stats.chi2.ppf(0.025, 2 * hits) / 2
+    assert width / 2 / hits == pytest.approx(error, rel=2e-3)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import numpy as np
@@ -135,3 +136,22 @@ def test_help_loads_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "inspect" in done.stdout and "typer" in loaded and not loaded & {"jax", "numpy"}
+
+
+@pytest.mark.parametrize("line", ["run garnet --steps 9 --runs 4", "inspect garnet", "run --help"])
+def test_output_in_cp1252(cli, monkeypatch, line):
+    expected, pipe = cli(line).out, TextIOWrapper(BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", pipe)
+    assert cli(line).status == 0
+    assert pipe.buffer.getvalue()[-200:] == expected.encode("cp1252", "backslashreplace")[-200:]
+    assert rb"\u03" in pipe.buffer.getvalue()
+
+
+@pytest.mark.parametrize("line", ["inspect garnet", "compare garnet --steps 9 --runs 4"])
+def test_an_internal_error_is_not_called_bad_input(cli, monkeypatch, line):
+    def broken(*_):
+        raise ValueError("shapes do not match")
+
+    monkeypatch.setattr("tdjax.problem.linear.least_eigenvalue", broken)
+    with pytest.raises(ValueError, match="shapes do not match"):
+        cli(line)

@@ -59,7 +59,7 @@ def li(*, tuned_for: str = "markov", omega: Any = None, phi_inf: float | None = 
     """Li, Schmidt, Babanezhad and Vaswani's η_t = η_0 T^(−t/T), with the last iterate.
 
     η_0 is ω / (2 φ∞⁴ (619523 log²T + 90)) for "markov" data and (1 − γ) / (8 φ∞²) for "iid".
-    It follows a secondary source.
+    Its guarantee needs T ≥ 1/η_0, for φ∞ = 1. All of this follows a secondary source.
     """
     if tuned_for not in ("markov", "iid"):
         raise InputError(f"tuned_for: found {tuned_for!r}. Choose from markov, iid.")
@@ -75,7 +75,7 @@ def li(*, tuned_for: str = "markov", omega: Any = None, phi_inf: float | None = 
         return Rule(first / unit, Decay(rate=log / given.steps), average="last")
 
     arguments = {"tuned_for": tuned_for, **checked(omega=omega, phi_inf=phi_inf)}
-    guarantee = "fast rate of the last iterate, in expectation"
+    guarantee = "fast rate of the last iterate, in expectation, for T ≥ 1/η_0"
     return Method("li", arguments, recipe, "Li et al. 2026", guarantee, "secondary source")
 
 

@@ -1,6 +1,7 @@
 """Methods that drop transitions until the rest are nearly independent, and average the tail.
 
-Each thins enough for a failure probability of `delta`. Pass `thin` to set the gap yourself:
+`delta` is the δ of each paper. Thinning can fail as well as the bound for i.i.d. data, so their
+guarantees hold with a probability of 1 − 2δ or 1 − 3δ. Pass `thin` to set the gap yourself:
 `thin=1` is the method for i.i.d. data.
 """
 
@@ -25,7 +26,8 @@ def patil(
 ) -> Method:
     """Patil, Prashanth, Nagaraj and Precup's η = (1 − γ) / ((1 + γ)² φ∞²): their Theorem 1.
 
-    It projects only if given a `radius`, which their high-probability bound needs.
+    It projects only if given a `radius`, which their high-probability bound needs. That bound
+    holds with probability 1 − 2δ on a trajectory.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -35,7 +37,7 @@ def patil(
         return Rule(stepsize, radius=ball, thin=gap, average="tail")
 
     arguments = checked(delta=delta, tau=tau, thin=thin, radius=radius, phi_inf=phi_inf)
-    guarantee = "fast rate, in expectation; with high probability if projected"
+    guarantee = "fast rate, in expectation; with probability 1 − 2δ if projected"
     return Method("patil", arguments, recipe, PATIL, guarantee, "paper")
 
 
@@ -95,7 +97,8 @@ def samsonov(
     """Samsonov, Tiapkin, Naumov and Moulines's η = (1 − γ) / (128 φ∞² log(T/δ)): their Theorem 6.
 
     It keeps one transition in ⌈t′ log(T/δ) / log 4⌉. Their mixing time t′ must bring any two
-    starts within ¼ of each other in total variation, which ⌈5τ⌉ − 1 steps do.
+    starts within ¼ of each other in total variation, which ⌈5τ⌉ − 1 steps do. The bound holds with
+    probability 1 − 3δ, for δ < 1/3 and T ≥ max{log(1/δ) / (1 − γ)², 2t′ log(4/δ) / log 4}.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -107,5 +110,5 @@ def samsonov(
         return Rule((1 - given.gamma) / (128 * given.phi_inf**2 * log), thin=gap, average="tail")
 
     arguments = checked(delta=delta, tau=tau, thin=thin, phi_inf=phi_inf)
-    guarantee = "fast rate, with high probability"
+    guarantee = "fast rate, with probability 1 − 3δ for δ < 1/3"
     return Method("samsonov", arguments, recipe, "Samsonov et al. 2024", guarantee, "paper")

@@ -8,6 +8,7 @@ from scipy import sparse
 from tdjax.problem.errors import InputError
 from tdjax.problem.markov import mixing
 from tdjax.problem.markov.classes import Classes, find_classes, find_period, reachable
+from tdjax.problem.markov.mixing import Mixing
 from tdjax.problem.markov.stationary import stationary_law
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import States, listing
@@ -81,7 +82,7 @@ class Chain:
         return read_only(pi)
 
     @cached_property
-    def mixing(self) -> mixing.Mixing:
+    def mixing(self) -> Mixing:
         played = np.flatnonzero(self.played)
         pi, ending = self.stationary[played], self.ending[played]
         if self.period > 1 and self.restart is None:
@@ -104,6 +105,14 @@ class Chain:
             return moved if self.restart is None else moved + np.outer(restart, ending @ laws)
 
         return mixing.scanned_mixing(advance, pi, work)
+
+    @cached_property
+    def mixing_if_computable(self) -> Mixing | None:
+        """None for a chain that has no τ, or is too large for one to be found."""
+        try:
+            return self.mixing
+        except InputError:
+            return None
 
     def _only_closed_class(self) -> np.ndarray:
         closed, _, absorbing = self.classes

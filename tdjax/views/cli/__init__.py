@@ -1,5 +1,6 @@
 """The command line. Its modules import JAX, NumPy and the rest only once a command runs."""
 
+import io
 import re
 import sys
 import warnings
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import tdjax
+from tdjax.problem.errors import InputError
 
 COMMANDS = ("run", "inspect", "tail", "compare", "plot", "merge", "bench")
 
@@ -32,11 +34,13 @@ def _version(version: Annotated[bool, typer.Option("--version", help="Show it.")
 
 def main(arguments: list[str] | None = None) -> None:
     """Bad input ends with status 2 and one message. Notices go to standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows is cp1252, which has no θ.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _notice
         try:
             app(arguments, prog_name="tdjax")
-        except (ValueError, OSError) as error:
+        except (InputError, OSError) as error:
             print(f"error: {_with_flags(str(error))}", file=sys.stderr)
             sys.exit(2)
 

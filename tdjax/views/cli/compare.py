@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import tdjax
+from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 from tdjax.views.cli import output
 from tdjax.views.cli.inputs import Problem, load_method, load_problem, named
@@ -109,7 +110,7 @@ def _table(problem: Problem, c: list[str] | None, tau: float | None, steps: int)
         try:
             method = load_method(problem, None, c, tau) if index == 0 else named(name, tau)
             method.rule(facts, steps)[0].staged(facts.dim, steps, np.float32)
-        except ValueError as reason:
+        except InputError as reason:
             warnings.warn(f"{name} is left out. {reason}", stacklevel=1)
         else:
             methods.append(method)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import tdjax
+from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 from tdjax.views.cli import output
 from tdjax.views.cli.inputs import load_problem
@@ -95,7 +96,7 @@ class Report:
     def add(self, part: Callable[[], dict[str, Any]]) -> bool:
         try:
             self.fields |= part()
-        except ValueError as reason:
+        except InputError as reason:
             self.notes.append(str(reason))
             return False
         return True

@@ -91,7 +91,7 @@ def _exact_mean(
     try:
         sampling = variant.result.experiment.sampling
         mean = moments(**variant.arguments, checkpoints=steps, sampling=sampling)[statistic].values
-    except ValueError as reason:
+    except InputError as reason:
         warnings.warn(f"The exact mean of {variant.label} is left out. {reason}", stacklevel=3)
         return
     look: dict[str, Any] = {"marker": "+", "ls": "", "mew": 0.8, "ms": 4.5}
