@@ -14,6 +14,7 @@ import tdjax
 from tdjax.engine.experiment import Experiment
 from tdjax.methods import Method, td
 from tdjax.methods.rule import Rule
+from tdjax.methods.schedules import Decay
 from tdjax.results.identity.fingerprint import fingerprint, match
 from tdjax.results.origin import Origin
 from tests.oracles import PHI, small_mrp
@@ -53,6 +54,8 @@ def test_every_part_of_a_rule_counts_and_how_it_is_written_does_not():
             Method("mine", {}, lambda given: Rule(0.1, thin=1 + (given.phi_inf > 1.5))),
             mine(0.1, thin=1),  # It differs from the last only for the second matrix.
             mine(0.1, lambda t: 1 / (1 + t)),
+            mine(0.1, Decay(power=1)),
+            mine(0.1, Decay(power=1, rate=0.1)),
             mine(0.1, lambda t: 1 / (2 + t)),
             mine(0.1, lambda t: 1 * (1 + t)),
             mine(0.1, lambda t: 1 / math.sqrt(1 + t)),
@@ -112,6 +115,16 @@ def test_rounding_that_a_run_amplifies_is_no_discrepancy(dtype):
     old.samples.potential[:, :, 1] *= 1.1
     with pytest.raises(ValueError, match=r"potential .* at step"):
         tdjax.merge([old, new])
+
+
+def test_chaos_does_not_pass_one_method_off_as_another():
+    def chaotic(rate, **change):
+        method = td(optax.adam(rate, 0, 0.5), "last")
+        return simulate(method, steps=2000, runs=8, checkpoints=1, **change)
+
+    old, new = chaotic(30.0), chaotic(40.0, first_run=8)
+    with pytest.raises(ValueError, match="holds another method"):
+        tdjax.merge([replace(old, origin=replace(old.origin, versions={"tdjax": "0.0"})), new])
 
 
 @given(st.integers(0, 2**32), st.integers(2, 50_000))

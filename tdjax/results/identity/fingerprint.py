@@ -28,16 +28,24 @@ def fingerprint(value: Any) -> np.ndarray:
             if array.dtype.kind == "f":
                 ordinary = np.isfinite(array) & (array != 0)
                 floats.append(array[ordinary].astype(float))
-                array = np.nan_to_num(np.where(ordinary, np.sign(array), array), True, 2, 3, -3)
+                # Signs, zeros, infinities and NaNs are hashed, each as a small integer.
+                signs = np.where(ordinary, np.sign(array), array)
+                array = np.nan_to_num(signs, nan=2, posinf=3, neginf=-3)
             digest.update(repr(array.shape).encode() + array.astype(np.int64).tobytes())
         else:
             digest.update(f"{part!r},".encode())
 
     add(value)
     logs = np.log(np.abs(np.concatenate(floats)))
-    place = np.arange(len(logs))
-    sums = np.bincount(place % SUMS, logs * (1 - place * GOLDEN % 1 / 2), SUMS)
+    sums = np.bincount(np.arange(len(logs)) % SUMS, logs * _weights(len(logs)), SUMS)
     return np.array([int.from_bytes(digest.digest()[:6]), *sums], float)
+
+
+def combined(prints: list[np.ndarray]) -> np.ndarray:
+    """One fingerprint for a list of them."""
+    stack = np.array(prints)
+    digest = fingerprint(stack[:, 0].astype(np.int64))[0]
+    return np.array([digest, *_weights(len(stack)) @ stack[:, 1:]])
 
 
 def match(a: np.ndarray | None, b: np.ndarray | None) -> bool:
@@ -47,3 +55,8 @@ def match(a: np.ndarray | None, b: np.ndarray | None) -> bool:
     True
     """
     return a is not None and b is not None and np.allclose(a, b, rtol=0, atol=TOLERANCE)
+
+
+def _weights(count: int) -> np.ndarray:
+    """All different, so that order counts, and between ½ and 1."""
+    return 1 - np.arange(count) * GOLDEN % 1 / 2

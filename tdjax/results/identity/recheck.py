@@ -12,6 +12,7 @@ from tdjax.engine.experiment import Experiment
 from tdjax.problem.analysis import analyze
 from tdjax.problem.blas import one_blas_thread
 from tdjax.results.exact import Exact
+from tdjax.results.identity.rules import holds_own_code
 from tdjax.results.origin import Origin
 from tdjax.results.samples import Samples
 from tdjax.results.summary.summary import Summary
@@ -92,6 +93,8 @@ def _first_gap(
         nudged = _simulated(_nudged(experiment), seed, run, statistics)
         moved = _gaps(nudged, again, again[..., :1], experiment.dtype)
         allowed += MARGIN * np.maximum.accumulate(moved.max(axis=0), axis=-1)[..., steps]
+        if holds_own_code(experiment.methods[0]):  # Some value must show that it is the same code.
+            allowed[..., 0] = ROUNDING[experiment.dtype]
     if not (gaps > allowed).any():
         return None
     at = np.unravel_index(np.nanargmax(gaps - allowed), gaps.shape)

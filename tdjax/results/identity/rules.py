@@ -15,8 +15,8 @@ from tdjax import methods
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
-from tdjax.methods.schedules import MAX_TABULATED
-from tdjax.results.identity.fingerprint import fingerprint
+from tdjax.methods.schedules import MAX_TABULATED, Decay
+from tdjax.results.identity.fingerprint import combined, fingerprint
 
 CODE = {"code": "not stored"}
 
@@ -45,18 +45,19 @@ def holds_own_code(method: Method) -> bool:
 def rules_fingerprint(experiment: Experiment, index: int) -> np.ndarray | None:
     """Of that method's rule for every chain and matrix. None if its code cannot be read."""
     rules = [rule for by_method in experiment.rules for rule in by_method[index]]
-    parts: list[Any] = [_settings(rule) for rule in rules]
+    prints = [fingerprint([*map(_settings, rules)])]
     if holds_own_code(experiment.methods[index]):
         try:
-            parts += _code(rules, experiment)
+            with jax.enable_x64(experiment.dtype == np.float64):
+                prints += _code(rules, experiment)
         except Exception:  # It is the user's code, and the engine says what is wrong with it.
             return None
-    return fingerprint(parts)
+    return combined(prints)
 
 
-def _settings(rule: Rule) -> list[tuple[str, Any]]:
-    """Unset fields are left out, so a new field of Rule changes no fingerprint."""
-    values = {field.name: getattr(rule, field.name) for field in fields(rule)}
+def _settings(part: Rule | Decay) -> list[tuple[str, Any]]:
+    """Unset fields are left out, so a new field changes no fingerprint."""
+    values = {field.name: getattr(part, field.name) for field in fields(part)}
     return [
         (name, value if isinstance(value, str) else np.asarray(value, float))
         for name, value in sorted(values.items())
@@ -64,20 +65,29 @@ def _settings(rule: Rule) -> list[tuple[str, Any]]:
     ]
 
 
-def _code(rules: list[Rule], experiment: Experiment) -> list[Any]:
-    """Code that several rules share is read once."""
+def _code(rules: list[Rule], experiment: Experiment) -> list[np.ndarray]:
+    """The fingerprints of each rule's schedule and transformation. Shared ones are read once."""
     theta = np.zeros(experiment.theta0.shape[-1], experiment.dtype)
-    keys = [(id(rule.schedule), id(rule.transform), int(rule.thin or 1)) for rule in rules]
-    read = {}
-    with jax.enable_x64(experiment.dtype == np.float64):
-        for key, rule in dict(zip(keys, rules, strict=True)).items():
-            updates = -(-experiment.steps // key[-1])
-            read[key] = [_schedule(rule.schedule, updates, theta[0])]
-            if rule.transform is not None:
-                state = jax.eval_shape(rule.transform.init, theta)
-                read[key].append(_traced(rule.transform.init, theta))
-                read[key].append(_traced(rule.transform.update, theta, state, theta))
-    return [read[key] for key in keys]
+    schedules, transforms, prints = {}, {}, []
+    for rule in rules:
+        schedule, updates = rule.schedule, -(-experiment.steps // int(rule.thin or 1))
+        if isinstance(schedule, Decay):  # Its few numbers say all.
+            prints.append(fingerprint(_settings(schedule)))
+        else:
+            if (key := (id(schedule), updates)) not in schedules:
+                schedules[key] = fingerprint(_schedule(schedule, updates, theta[0]))
+            prints.append(schedules[key])
+        if id(rule.transform) not in transforms:
+            transforms[id(rule.transform)] = fingerprint(_transform(rule.transform, theta))
+        prints.append(transforms[id(rule.transform)])
+    return prints
+
+
+def _transform(transform: Any, theta: np.ndarray) -> list[Any]:
+    if transform is None:
+        return []
+    state = jax.eval_shape(transform.init, theta)
+    return [_traced(transform.init, theta), _traced(transform.update, theta, state, theta)]
 
 
 def _schedule(schedule: Callable[[Any], Any], updates: int, time: np.floating) -> Any:
