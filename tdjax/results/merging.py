@@ -65,6 +65,7 @@ def merge(results: Iterable[Result | str | PathLike[str]]) -> Result:
 
 
 def _admit(new: Source, sources: list[Source]) -> None:
+    """Refuse another experiment. Add `new` unless a source can stand for it, and for its code."""
     for source in sources:
         if differences := source.origin.differences(new.origin):
             raise InputError(

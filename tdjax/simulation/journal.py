@@ -63,9 +63,8 @@ class Journal:
             self._require_resumable(found)
             self._unfinished = found.unfinished()
         for kept in filter(None, [self._done.whole, self._unfinished and self._unfinished.tally]):
-            require_reproduced(
-                Source(f"out: {self.file}", found.origin, kept), self.origin, KEEP_IT
-            )
+            source = Source(f"out: {self.file}", found.origin, kept)
+            require_reproduced(source, self.origin, KEEP_IT)
 
     def _require_resumable(self, found: contents.Contents) -> None:
         about = f"out: {self.file} holds unfinished work on runs {spans.shown(found.pending)}"
@@ -86,9 +85,8 @@ class Journal:
         experiment = self.origin.experiment
         total = spans.count(spans.union([self.runs, *self._done.spans]))
         tally = self._unfinished and self._unfinished.tally
-        if not (self._done.summary or isinstance(tally, Summary)) and room.keeps_samples(
-            experiment, total
-        ):
+        summarised = self._done.summary or isinstance(tally, Summary)
+        if not summarised and room.keeps_samples(experiment, total):
             if contents.is_writer():
                 atomic.require_space("out", self.file, room.sample_bytes(experiment, total))
             return True
@@ -104,7 +102,7 @@ class Journal:
     def _finish(self, unfinished: Unfinished, hardware: Hardware) -> None:
         self._work, self.bookmark = Work(self.origin, unfinished), unfinished.bookmark
         kept = self._work.finish(hardware, self)
-        if self._done.whole:
+        if self._done.whole:  # The join is a summary only if one of the two is.
             kept = joined(self.origin.experiment, [self._done.whole, kept], exact=True)
         self._done = self._done.grown_to(kept)
         self._write(None)

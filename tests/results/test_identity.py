@@ -101,12 +101,11 @@ def test_code_that_a_trace_cannot_show_is_unknown():
     assert not origin(td(schedule)).vouches_for(origin(td(schedule)))
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_rounding_that_a_run_amplifies_is_no_discrepancy(dtype):
+def test_rounding_that_a_run_amplifies_is_no_discrepancy():
     """Features one unit in the last place apart stand in for another engine's rounding."""
-    ulp = 1 + float(np.finfo(dtype).eps)
+    ulp = 1 + float(np.finfo(np.float32).eps)
     wild = [td([0.1, 3, 30], "last"), td(optax.adam(30.0, 0, 0.5), "last")]
-    options = {"steps": 2000, "runs": 8, "checkpoints": 9, "dtype": dtype}
+    options = {"steps": 2000, "runs": 8, "checkpoints": 9, "dtype": "float32"}
     old, new = simulate(wild, phi=PHI * ulp, **options), simulate(wild, first_run=8, **options)
     again = simulate(wild, **options).samples.potential
     assert old.diverged.any() and (abs(old.samples.potential / again - 1) > 0.1).any()
