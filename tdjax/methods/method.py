@@ -64,7 +64,7 @@ class Method:
         try:
             with np.errstate(all="ignore"):
                 rule = self.recipe(inputs)
-        except ZeroDivisionError:
+        except (OverflowError, ZeroDivisionError):
             rule = Rule(scale=np.inf)
         count = np.prod([len(values) for values in self.sweep.values()], dtype=int)
         scale, radius = (

@@ -137,8 +137,8 @@ def analyze(mrp: MRP, phi: Any = None, *, tau: float | None = None) -> Facts:
         raise InputError(f"tau: found {tau!r}. A mixing time is a finite number, at least 1.")
     phi = checked_features(features.tabular(mrp.n_states) if phi is None else phi, mrp)
     pi = mrp.stationary
-    units, D = _units(phi, pi > 0), sparse.diags_array(pi)
-    covariance, A = gram(phi, D), gram(phi, D @ mrp.bellman_matrix)
+    units = _units(phi, pi > 0)
+    covariance, A = gram(phi, sparse.diags_array(pi)), gram(phi, mrp.weighted_bellman_matrix)
     live = covariance.diagonal() > 0
     if not live.any():
         raise InputError("phi: every feature is zero on the states that the chain keeps visiting.")

@@ -61,7 +61,7 @@ class Gram(LinearOperator):
         ]
 
     def diagonal(self) -> np.ndarray:
-        return sum((left * right).sum(axis=0) for left, right in self._halves)
+        return np.sum([(left * right).sum(axis=0) for left, right in self._halves], axis=0)
 
     def tocsr(self) -> sparse.csr_array:
         return sparse.csr_array(sum(left.T @ right for left, right in self._halves))

@@ -106,5 +106,5 @@ def _make(name: str) -> Any:
         ) from None
     try:
         return gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError) as error:
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
         raise InputError(f"env: Gymnasium cannot make {name!r}. {error}") from None

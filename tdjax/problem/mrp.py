@@ -215,6 +215,11 @@ class MRP:
         return sparse.csr_array(sparse.diags_array(diagonal) - self.gamma * moves)
 
     @cached_property
+    def weighted_bellman_matrix(self) -> sparse.csr_array:
+        """D(I − γP), with D = diag(π)."""
+        return sparse.diags_array(self.stationary) @ self.bellman_matrix
+
+    @cached_property
     def value(self) -> np.ndarray:
         """The true value function; NaN where γ = 1 and an unreachable state never terminates."""
         defined = ~self.chain.endless if self.gamma == 1 else np.ones(self.n_states, dtype=bool)

@@ -1,7 +1,7 @@
 """Checks on the numbers that users pass."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from tdjax.problem.states import real_array
 
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     # Compared as an integer: a float holds only 53 of a seed's 63 bits.
-    is_whole = isinstance(value, Real) and abs(value) < math.inf and value % 1 == 0
+    is_whole = isinstance(value, Integral) or _as_float(value).is_integer()
     if not (is_whole and least <= int(value) <= most):
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name}: found {value!r}. It must be a whole number {span}.")

@@ -50,11 +50,10 @@ def quadratic(facts: Facts, statistic: str) -> Quadratic:
         return Quadratic(None, facts.theta_star)
     if statistic == "bellman_error":  # ‖Φθ − ΠTΦθ‖²_D
         return Quadratic(_bellman_matrix(facts), facts.theta_star)
-    D = sparse.diags_array(facts.stationary)
     if statistic == "potential":
-        matrix = _cheaper(facts.A, facts.phi, D @ facts.mrp.bellman_matrix)
+        matrix = _cheaper(facts.A, facts.phi, facts.mrp.weighted_bellman_matrix)
         return Quadratic(linear.symmetric_part(matrix), facts.theta_star)
-    covariance = _cheaper(facts.covariance, facts.phi, D)
+    covariance = _cheaper(facts.covariance, facts.phi, sparse.diags_array(facts.stationary))
     if statistic == "value_error":
         return Quadratic(covariance, facts.theta_star)
     # ‖Φθ − V‖²_D, by Pythagoras about the projection of V

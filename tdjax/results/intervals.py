@@ -42,7 +42,7 @@ def runs_needed(q: float, confidence: float) -> int:
 def runs_to_rule_out(p: float, confidence: float) -> int:
     """The fewest runs in which seeing no hit puts the upper limit of a probability below `p`."""
     miss = (1 - confidence) / 2
-    nearest = max(1, round(math.log(miss) / math.log1p(-p)))
+    nearest = max(1, round(math.log(miss) / math.log1p(-max(p, TINY))))
     return nearest + int(special.betaincc(1, float(nearest), p) >= miss)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tdjax.problem import chains, linear
+from tdjax.problem import chains, linear, sparse_system
 
 
 def ring_with_a_hub():
@@ -32,9 +32,9 @@ def test_sparse_systems_of_each_kind(build):
 
 
 def test_an_unfinished_solve_is_refused(monkeypatch):
-    monkeypatch.setattr(linear, "QUICK_LU_WORK", 0)
-    monkeypatch.setattr(linear, "MAX_LU_WORK", 0)
-    monkeypatch.setattr(linear, "MAX_ROUNDS", 2)
+    monkeypatch.setattr(sparse_system, "QUICK_LU_WORK", 0)
+    monkeypatch.setattr(sparse_system, "MAX_LU_WORK", 0)
+    monkeypatch.setattr(sparse_system, "MAX_ROUNDS", 2)
     with pytest.raises(ValueError, match="value: its 2,000 equations"):
         _ = chains.random_walk(2000).value
 

@@ -155,3 +155,11 @@ def test_an_internal_error_is_not_called_bad_input(cli, monkeypatch, line):
     monkeypatch.setattr("tdjax.problem.linear.least_eigenvalue", broken)
     with pytest.raises(ValueError, match="shapes do not match"):
         cli(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["inspect gym:a:b:c", "run garnet --steps 1e999999999", "run garnet --method patil:tau=1e308"],
+)
+def test_a_librarys_error_on_bad_input_becomes_a_message(cli, line):
+    assert cli(line).status == 2

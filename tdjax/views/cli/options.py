@@ -1,6 +1,6 @@
 """The options that commands share, and reading numbers as people type them."""
 
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal, DecimalException
 from typing import Annotated, Any
 
 import typer
@@ -14,7 +14,7 @@ def count(text: str | int) -> int:
         number = Decimal(text)
         if abs(number) < 2**64 and number == int(number):
             return int(number)
-    except InvalidOperation:
+    except DecimalException:
         pass
     raise typer.BadParameter(f"{text!r} is not a whole number, such as 100000 or 1e5.")
 

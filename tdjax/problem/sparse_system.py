@@ -1,0 +1,96 @@
+"""Large sparse linear systems, solved to a checked residual by factors or by iteration."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from tdjax.problem.errors import InputError
+from tdjax.problem.gram import Gram
+
+BACKWARD_ERROR = 1e-13
+MAX_ROUNDS = 40
+QUICK_LU_WORK = 1e8  # multiplications
+MAX_LU_WORK = 1e11
+MAX_KRYLOV = 10**7  # numbers in the extra vectors that an iteration keeps
+PRECONDITIONER_SHIFT = 1e-6  # of the diagonal; without its crowded rows a Gram may be singular
+
+
+class SparseSystem:
+    """Rings and grids factorise well and iterate badly; well-connected chains do the reverse.
+
+    A Gram is never factorised whole: the factors of its sparse part speed up the iteration.
+    """
+
+    def __init__(self, matrix: Any, weights: Any, name: str):
+        """`weights` scales the rows to a unit diagonal."""
+        self.name = name
+        self.sizes = linalg.aslinearoperator(weights) @ linalg.aslinearoperator(abs(matrix))
+        if isinstance(matrix, Gram):
+            self.matrix = linalg.aslinearoperator(weights) @ matrix
+            # Each crowded row can take the iteration two steps, which a restart would forget.
+            self.memory = 30 + min(2 * int(matrix.crowded.sum()), MAX_KRYLOV // matrix.shape[0])
+            shift = PRECONDITIONER_SHIFT * sparse.eye_array(matrix.shape[0])
+            self.sparse_part = sparse.csr_array(weights @ matrix.without_crowded_rows() + shift)
+        else:
+            self.matrix = self.sparse_part = sparse.csr_array(weights @ matrix)
+        self.order, self.crowded, self.lu_work = _band_order(self.sparse_part)
+        self.factorise = self.lu_work <= QUICK_LU_WORK
+
+    @cached_property
+    def factors(self) -> Any:
+        # These matrices need no pivoting, and minimum degree is slow on a crowded row.
+        return linalg.splu(
+            self.sparse_part[self.order][:, self.order].tocsc(),
+            permc_spec="NATURAL" if self.crowded else "MMD_AT_PLUS_A",
+            diag_pivot_thresh=0,
+            options={"SymmetricMode": True},
+        )
+
+    def solve(self, rhs: np.ndarray) -> np.ndarray:
+        x = np.zeros(len(rhs))
+        for _ in range(MAX_ROUNDS):
+            residual = rhs - self.matrix @ x
+            scale = (self.sizes @ np.abs(x)).max() + np.abs(rhs).max()
+            if np.abs(residual).max() <= BACKWARD_ERROR * scale:
+                return x
+            if self.factorise:
+                x += self._step_by_factors(residual)
+                continue
+            can_factorise = self.lu_work <= MAX_LU_WORK
+            step, unfinished = linalg.lgmres(
+                self.matrix, residual, rtol=1e-8, maxiter=4 if can_factorise else 10
+            )
+            x += step
+            self.factorise = can_factorise and bool(unfinished)
+        raise InputError(
+            f"{self.name}: its {len(x):,} equations are too ill-conditioned to solve by iteration "
+            "and too well connected to factorise. Use a smaller discount, or a smaller model."
+        )
+
+    def _step_by_factors(self, residual: np.ndarray) -> np.ndarray:
+        def inverse(rhs: np.ndarray) -> np.ndarray:
+            x = np.empty(len(rhs))
+            x[self.order] = self.factors.solve(rhs[self.order])
+            return x
+
+        if self.matrix is self.sparse_part:
+            return inverse(residual)
+        preconditioned = self.matrix @ linalg.LinearOperator(self.matrix.shape, inverse)
+        step, _ = linalg.lgmres(preconditioned, residual, rtol=1e-8, maxiter=4, inner_m=self.memory)
+        return inverse(step)
+
+
+def _band_order(matrix: sparse.csr_array) -> tuple[np.ndarray, bool, float]:
+    """A narrow-band order with crowded rows last, whether there are any, and its cost to LU."""
+    pattern = sparse.csr_array(abs(matrix) + abs(matrix.T))
+    degree = np.diff(pattern.indptr)
+    crowded = degree > max(10 * np.median(degree), np.sort(degree)[-100])
+    inner = pattern[~crowded][:, ~crowded]
+    band = csgraph.reverse_cuthill_mckee(inner, symmetric_mode=True)
+    order = np.r_[np.flatnonzero(~crowded)[band], np.flatnonzero(crowded)]
+    inner = inner[band][:, band]
+    width = np.arange(len(band)) - np.minimum.reduceat(inner.indices, inner.indptr[:-1])
+    return order, bool(crowded.any()), np.square(width + crowded.sum(), dtype=np.float64).sum()
