@@ -1,0 +1,98 @@
+"""How often the rare-event intervals cover the exact answer, over families of problems.
+
+python benchmarks/rare_coverage.py [FAMILY or HALF ...] [--ask tail] [--problems 13] [--first 0]
+"""
+
+import argparse
+import time
+import warnings
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from rare_families import HALVES, spread
+
+import tdjax
+
+ROUNDING = 1e-9  # An estimated level may be a value of the statistic, but for rounding.
+
+
+class Verdict(NamedTuple):
+    miss: float  # the factor by which the exact probability lies outside the interval, or 1
+    half_width: float  # over the probability
+    noted: bool
+
+
+def judged(found, least, most):
+    """For one interval, of a probability that lies from `least` to `most`."""
+    estimate, lower, upper = found.to_dataarray().values
+    miss = max(lower / most if lower else 1, least / upper, 1)
+    return Verdict(miss, (upper - lower) / 2 / (estimate or least), bool(found.note))
+
+
+def sides(problem, level):
+    return problem.tail(level * (1 + ROUNDING)), problem.tail(level * (1 - ROUNDING))
+
+
+def ask_tail(problem, probability, seed):
+    level = problem.level(probability)
+    found = tdjax.rare_tail(**problem.question, level=level, seed=seed)
+    return [judged(found, *[problem.tail(level)] * 2)]
+
+
+def ask_level(problem, probability, seed):
+    found = tdjax.rare_level(**problem.question, delta=probability, seed=seed)
+    (_, at_lower), (at_upper, _) = (sides(problem, float(x)) for x in (found.lower, found.upper))
+    miss = max(probability / max(at_lower, 1e-300), at_upper / probability, 1)
+    half_width = float((found.upper - found.lower) / 2 / found.estimate)  # of the level
+    return [Verdict(miss, half_width, bool(found.note))]
+
+
+def ask_curve(problem, probability, seed):
+    curve = tdjax.rare_curve(**problem.question, delta=probability, seed=seed)
+    points = [curve.isel(level=k) for k in np.flatnonzero(~curve.exact)]
+    return [judged(point, *sides(problem, float(point.level))) for point in points]
+
+
+def summary(name, verdicts):
+    miss, half_width, noted = np.transpose(verdicts)
+    covered = f"{(miss == 1).sum()} of {len(miss)} ({(miss == 1).mean():.1%})"
+    return (
+        f"{name:16} covered {covered:20} worst miss {miss.max():<6.3g} "
+        f"median half-width {np.median(half_width):<6.1%} noted {noted.sum():.0f}"
+    )
+
+
+def study(family, arguments):
+    verdicts = []
+    for index in range(arguments.first, arguments.first + arguments.problems):
+        random = np.random.default_rng([zlib.crc32(family.__name__.encode()), index])
+        problem, probability = family(random), spread(random, 1e-11, 1e-4)
+        began = time.process_time()
+        found = QUESTIONS[arguments.ask](problem, probability, index)
+        if found:
+            shown = summary(f"  {family.__name__} {index}", found)
+            print(f"{shown}  near {probability:.0e}, {time.process_time() - began:.1f} s")
+        verdicts += found
+    print(summary(family.__name__, verdicts), flush=True)
+    return verdicts
+
+
+QUESTIONS = {"tail": ask_tail, "level": ask_level, "curve": ask_curve}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", default=HALVES)
+    parser.add_argument("--ask", choices=QUESTIONS, default="tail")
+    parser.add_argument("--problems", type=int, default=13, help="for each family")
+    parser.add_argument("--first", type=int, default=0)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    halves = {}
+    for half, families in HALVES.items():
+        for family in families:
+            if {half, family.__name__} & set(arguments.names):
+                halves.setdefault(half, []).extend(study(family, arguments))
+    for half, verdicts in halves.items():
+        print(summary(half, verdicts))
+    print(summary("all", [verdict for verdicts in halves.values() for verdict in verdicts]))
