@@ -3,6 +3,8 @@
 Within a family the numbers of states and outcomes are fixed, so its problems compile once.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from exact_tails import Chain, constant_stepsize, mean_reward, visit_counts
 
@@ -35,7 +37,7 @@ def line(pay, up, down=None):
 
 def rungs(states, climb, pay):
     """From state 0 up through `states`, falling back to 0 at any slip. The top pays once."""
-    moves = [(s, t, climb, 0) for s, t in zip(states, states[1:], strict=False)]
+    moves = [(s, t, climb, 0) for s, t in pairwise(states)]
     return moves + [(s, 0, 1 - climb, 0) for s in states[:-1]] + [(states[-1], 0, 1, pay)]
 
 
@@ -46,7 +48,7 @@ def full_queue(random, least, most):
 def gated_trap(random, least_exit):
     gate, leave = spread(random, 0.005, 0.08), spread(random, least_exit, 0.4)
     pay = whole(random, 1, 8)
-    moves = rungs(range(5), gate, 0)[:-1] + [(4, 4, 1 - leave, pay), (4, 0, leave, pay)]
+    moves = [*rungs(range(5), gate, 0)[:-1], (4, 4, 1 - leave, pay), (4, 0, leave, pay)]
     return noisy(random, moves, 0)
 
 
@@ -148,7 +150,7 @@ def three_features(random):
 def opening(random):
     """The largest running mean, with a ladder that can be climbed only at the very start."""
     climb, stay, pay = spread(random, 0.02, 0.2), random.uniform(0.1, 0.8), whole(random, 3, 30)
-    moves = rungs(range(1, 7), climb, 0)[:-1] + [(6, 6, stay, pay), (6, 0, 1 - stay, pay)]
+    moves = [*rungs(range(1, 7), climb, 0)[:-1], (6, 6, stay, pay), (6, 0, 1 - stay, pay)]
     chain = noisy(random, [*moves, (0, 0, 1, 0)], 1)
     return mean_reward(chain, whole(random, 60, 120), "sup_norm", delay=whole(random, 10, 60))
 

@@ -10,12 +10,13 @@ import numpy as np
 from tdjax.engine.dispatch import cores
 from tdjax.engine.kernels import CPU_OPTIONS
 from tdjax.engine.scan import tracing
+from tdjax.methods.precision import float64_device, has_float64
 
 T = TypeVar("T")
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return jax.default_backend() == "cpu" or not has_float64()
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -27,7 +28,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     def call(item: Any) -> T:
         # Both settings belong to the thread. A fit or a run that overflows is dealt with later.
-        with jax.enable_x64(True), np.errstate(all="ignore"):
+        with float64_device(), np.errstate(all="ignore"):
             return function(item)
 
     with ThreadPoolExecutor(cores()) as pool:
@@ -35,5 +36,5 @@ def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 
 
 def on_device(tree: T) -> T:
-    with jax.enable_x64(True):
+    with float64_device():
         return jax.device_put(tree)

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.statistics import Form, MeanShift
+from tdjax.engine.statistics import MeanShift
+from tdjax.methods.precision import float64_device
 from tdjax.methods.rule import Gains, Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
@@ -32,6 +33,14 @@ class Edges(NamedTuple):
     probability: Any
     reward: Any
     discount: Any
+
+
+class Norm(NamedTuple):
+    """The statistic as ‖(y − centre) @ factor‖² + floor; y is the output, then the mean reward."""
+
+    centre: np.ndarray
+    factor: np.ndarray
+    floor: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +88,13 @@ class Event:
 
     @cached_property
     def rule(self) -> Rule:
-        with jax.enable_x64(True):
+        with float64_device():
             return self.experiment.rules[0][0][0].staged(self.facts.dim, self.steps, np.float64)
 
     @cached_property
     def gains(self) -> Gains:
         """By tick. The weights are those of the output: they sum to 1, or to 0 if it is θ_T."""
-        with jax.enable_x64(True):
+        with float64_device():
             gains = jax.jit(Rule.gains)(self.rule, padded(np.arange(self.steps, dtype=float), 4096))
         stepsize, weight, kept = (np.insert(np.asarray(x)[: self.steps], 0, 0) for x in gains)
         if self.running or self.rule.average == "last":
@@ -138,26 +147,24 @@ class Event:
         return MeanShift.of(self.facts) if self.rule.adjust_mean and not self.running else None
 
     @cached_property
-    def form(self) -> Form:
-        """The statistic as a squared norm in the output with the mean reward appended.
-
-        It steers the search. Whether a run hit is decided by the engine's own statistic.
-        """
-        matrix, centre, floor = self.quadratic
-        matrix = np.pad(np.eye(len(centre)) if matrix is None else linear.dense(matrix), (0, 1))
+    def norm(self) -> Norm:
+        """It steers the search. Whether a run hit is decided by the engine's own statistic."""
+        _, centre, floor = self.quadratic
+        matrix = np.pad(self.quadratic.dense(), (0, 1))
         shift, mean_reward = self.mean_shift, 0.0
         if shift is not None and self.statistic in shift.constants:
             weight, _ = shift.constants[self.statistic]
             matrix[:-1, :-1] -= weight * np.outer(shift.mean_features, shift.mean_features)
             matrix[-1, -1] = weight * shift.horizon**2
             mean_reward = shift.mean_value / shift.horizon
-        form = Form.of(Quadratic(matrix, np.r_[centre, mean_reward], floor), keep_sparse=False)
-        # Eigenvalues ascend, so the first column is empty unless the mean reward counts.
-        return form._replace(factor=form.factor[:, 0 if matrix[-1, -1] else 1 :])
+        centre = np.r_[centre, mean_reward]
+        factor = Quadratic(matrix, centre).dense_factor().T
+        # The first column is empty unless the mean reward counts.
+        return Norm(centre, factor[:, 0 if matrix[-1, -1] else 1 :], floor)
 
     def radius(self, level: float) -> float:
-        """The norm that `form` must pass for the statistic to pass `level`."""
-        return level if self.running else float(np.sqrt(max(level - self.form.floor, 0)))
+        """What `norm`'s vector must exceed in length for the statistic to pass `level`."""
+        return level if self.running else float(np.sqrt(max(level - self.norm.floor, 0)))
 
 
 def padded(array: np.ndarray, least: int = 1) -> np.ndarray:

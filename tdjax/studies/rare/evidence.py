@@ -65,20 +65,29 @@ class Weighing(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    tilted: Sample | None  # None if no tilt was found
+    tilted: Sample
     split: Sample
 
     def weigh(self, level: float) -> Weighing:
         split = self.split.crossings.at(level)
         check = _mean(split, self.split.units)
-        covered, uncovered = Interval(0, 0, 0), split
-        if self.tilted is not None:
-            hits, units = self.tilted.crossings.at(level), self.tilted.units
-            rough = max(check.estimate, hits.weight.sum() / units)
-            cap = LARGEST_PART * units * TILTED_UNIT * rough
-            covered = _mean(hits._replace(weight=hits.weight.clip(max=cap / TILTED_UNIT)), units)
-            uncovered = split._replace(weight=split.weight * (1 - cap / split.ratio.clip(cap)))
-        missed = _mean(uncovered, self.split.units)
+        hits, units = self.tilted.crossings.at(level), self.tilted.units
+        rough = max(check.estimate, hits.weight.sum() / units)
+
+        def parts(largest: float) -> tuple[Interval, Interval, Crossings]:
+            cap = largest * units * TILTED_UNIT * rough
+            capped = hits._replace(weight=hits.weight.clip(max=cap / TILTED_UNIT))
+            rest = split._replace(weight=split.weight * (1 - cap / split.ratio.clip(cap)))
+            return _mean(capped, units), _mean(rest, self.split.units), rest
+
+        covered, missed, uncovered = parts(LARGEST_PART)
+        # Where splitting is precise, more of the heavy weights are left to it, unless the tilted
+        # runs show that it overlooks them.
+        noise = (check.half_width / 2 / check.estimate) ** 2 if check.estimate else np.inf
+        if noise < LARGEST_PART:
+            lighter = parts(noise)
+            if lighter[0].estimate + lighter[1].estimate > covered.lower:
+                covered, missed, uncovered = lighter
         estimate = covered.estimate + missed.estimate
         down, up = (np.hypot(covered[k] - covered[0], missed[k] - missed[0]) for k in (1, 2))
         total = Interval(estimate, max(estimate - down, 0), estimate + up)
@@ -94,8 +103,7 @@ class Evidence(NamedTuple):
 
     def level(self, delta: float, least: float) -> Interval:
         """Where the estimate and its limits fall to `delta`. Nothing is known below `least`."""
-        samples = [sample for sample in self if sample is not None]
-        levels = np.unique(np.concatenate([[least], *(s.crossings.after for s in samples)]))
+        levels = np.unique(np.concatenate([[least], *(s.crossings.after for s in self)]))
 
         def falls(k: int) -> bool:
             return self.weigh(levels[k]).total.estimate <= delta
@@ -115,7 +123,7 @@ class Evidence(NamedTuple):
 
     @property
     def populations(self) -> tuple[int, int]:
-        return self.tilted.units * TILTED_UNIT // SIZE if self.tilted else 0, self.split.units
+        return self.tilted.units * TILTED_UNIT // SIZE, self.split.units
 
 
 def _mean(hits: Crossings, units: int, confidence: float = CONFIDENCE) -> Interval:

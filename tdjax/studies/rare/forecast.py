@@ -3,14 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from tdjax.problem.errors import InputError
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.grid import Grid, block_bounds
+from tdjax.studies.rare.visits import transitions
 
 HORIZONS = 6  # that a running maximum looks ahead to
 LEAST_STAGES, MOST_STAGES = 32, 4096
+DEEP = 2
 MOST_NUMBERS = 2**25
 MOST_WORK = 2**35
 
@@ -25,19 +26,17 @@ class Stages(NamedTuple):
     offset: Any  # (stages, states, horizons, rank)
 
 
-def stages_of(event: Event) -> Stages:
+def stages_of(event: Event, depth: np.ndarray) -> Stages:
     """From the mean dynamics of θ, and the chain's exact pull on them about the mean path."""
-    stops = block_bounds(event, _stage_count(event))
-    facts, (centre, _, factor, _) = event.facts, event.form
+    stops = block_bounds(event, _stage_count(event, depth))
+    facts, (centre, factor, _) = event.facts, event.norm
     horizons = HORIZONS if event.running else 1
     cost = horizons * facts.dim * (facts.dim * sum(facts.phi.shape) + len(event.edges.source))
     fine = int(np.clip(min(MOST_WORK // cost, 2**22 // facts.dim**2), 3, 1024))
     bounds = np.union1d(stops, block_bounds(event, fine))
     grid, blocks = Grid.of(event, bounds), len(bounds) - 1
 
-    states, A = facts.mrp.n_states, event.drift
-    source, target, probability, *_ = event.edges
-    P = sparse.csr_array((probability, (source, target)), (states + 1, states + 1))[:-1, :-1]
+    states, A, P = facts.mrp.n_states, event.drift, transitions(event)[:-1, :-1]
     phi, rewards = event.phi[:-1], facts.mrp.mean_reward
     bellman, mean_reward = facts.mrp.bellman_matrix @ phi, facts.stationary @ rewards
     leap = grid.repeat * grid.stepsize[:, None, None]
@@ -71,12 +70,14 @@ def stages_of(event: Event) -> Stages:
     return Stages(ticks[1:-1], ticks[2:], np.array(slopes[::-1]), np.array(offsets[::-1]))
 
 
-def _stage_count(event: Event) -> int:
+def _stage_count(event: Event, depth: np.ndarray) -> int:
     """A maximum can be reached at any time, so its stages keep up with the moves of θ."""
     count = 128 if event.last_weight else 64
     if event.running:
         travel = event.rule.scale[0] * event.gains.stepsize.sum() * event.facts.phi_inf**2
         count = 64 + int(min(2 * travel, MOST_STAGES))
+    if depth.max() >= DEEP:  # A stay in a rare state is followed only if it spans some stages.
+        count = max(count, min(event.steps // 8, 512))
     states, dim = event.facts.phi.shape
     size, limit = (states + dim) * dim, MOST_NUMBERS // (HORIZONS if event.running else 1)
     if size > limit // LEAST_STAGES:

@@ -38,15 +38,20 @@ class Grid(NamedTuple):
         return cls(length.astype(float), stepsize, repeat, early, late, (starts > 0) / event.steps)
 
 
-def block_bounds(event: Event, count: int) -> np.ndarray:
-    """Tick 0 alone, then about `count` − 1 blocks, short where a few steps can matter much."""
-    if event.steps < count:
-        return np.arange(event.steps + 2)
+def attention(event: Event) -> np.ndarray:
+    """A law over the steps, which is high where a few of them can matter much."""
     t = np.arange(event.steps)
     shapes: list[Any] = [1 / (t + EARLY), event.gains.stepsize[1:] + 1e-300]
     if event.last_weight:
         shapes.append(1 / (t[::-1] + EARLY))
-    density = np.sum([shape / shape.sum() for shape in shapes], axis=0)
+    return np.mean([shape / shape.sum() for shape in shapes], axis=0)
+
+
+def block_bounds(event: Event, count: int) -> np.ndarray:
+    """Tick 0 alone, then about `count` − 1 blocks, each with an equal share of attention."""
+    if event.steps < count:
+        return np.arange(event.steps + 2)
+    density = attention(event)
     for _ in range(8):  # No block is shorter than a tick; what that saves goes to the others.
         density = np.minimum(density * (count - 2) / density.sum(), 1)
     inner = 2 + np.flatnonzero(np.diff(np.floor(np.cumsum(density)), prepend=0))

@@ -19,23 +19,29 @@ from tdjax.methods.rule import Gains, Rule
 from tdjax.studies.rare.device import on_cpu
 from tdjax.studies.rare.event import Edges, Event, padded
 from tdjax.studies.rare.forecast import Stages
-from tdjax.studies.rare.mixture import Mixture
-from tdjax.studies.rare.resampling import resample
+from tdjax.studies.rare.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
+from tdjax.studies.rare.resampling import Standing, resample
 
 SIZE = 1024
 MOVE, CHOICE = bits.STREAMS - 1, bits.STREAMS - 2  # streams that no plain run reads
 
 
 class Population(NamedTuple):
-    """Runs lie on the last axis, except in `log_ratio`."""
+    """Runs lie on the last axis, except in `likelihood`."""
 
     component: Array
     state: Array
+    away: Array  # whether it is on an excursion
     learner: update.Learner
     rewards: Array
     seen: Array  # the statistic at the last report
     weight: Array  # from splitting
-    log_ratio: Array  # (runs, components): log q/P of the path so far
+    likelihood: Likelihood  # of the path so far
+
+    @property
+    def split_weight(self) -> Array:
+        """Under P, of runs that were drawn from the untilted component."""
+        return self.weight / self.likelihood.total[:, UNTILTED]
 
 
 class Report(NamedTuple):
@@ -45,6 +51,7 @@ class Report(NamedTuple):
     after: Any
     weight: Any  # under P, of a split run
     ratio: Any  # P over the mixture
+    roamed: Any  # how many times likelier excursions make the path
     output: Any  # with the mean reward appended
 
 
@@ -60,19 +67,20 @@ class Walk:
     steps: Any
     form: Form
     mean_shift: MeanShift | None
-    factor: Any  # of the form that steers
+    factor: Any  # of the norm that steers
+    depth: Any  # by state
     means: Any  # by state: of the reward, and of the discounted next features
     statistic: str = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, event: Event) -> Self:
+    def of(cls, event: Event, depth: np.ndarray) -> Self:
         measures = Form.of(event.quadratic, keep_sparse=False), event.mean_shift
         form, shift = jax.tree.map(lambda x: np.asarray(x, float)[..., None], measures)
         gains = jax.tree.map(lambda x: padded(x, 4096), event.gains)
         name = event.statistic if event.running or shift else "error"
         problem = event.edges, event.phi, event.theta0, event.rule, gains
         mrp, phi = event.facts.mrp, event.phi[:-1]
-        steering = event.form.factor, (mrp.mean_reward, phi - mrp.bellman_matrix @ phi)
+        steering = event.norm.factor, depth, (mrp.mean_reward, phi - mrp.bellman_matrix @ phi)
         return cls(*problem, event.last_weight, event.steps, form, shift, *steering, name)
 
     def begin(self, mixture: Mixture, seed: Array, runs: Array, tilted: Array) -> Population:
@@ -81,11 +89,11 @@ class Walk:
         edges = jnp.cumsum(mixture.share)
         component = (tilted * (chance * edges[-1] >= edges).sum(1)).astype(jnp.uint32)
         outside = jnp.full(SIZE, len(self.phi) - 1, jnp.uint32)
-        edge = mixture.draw(component, tick, outside, len(self.phi), _words(key, MOVE, runs, tick))
         learner = update.start(self.rule, jnp.tile(self.theta0[:, None], SIZE))
-        state, zeros = take(self.edges.target, edge), jnp.zeros(SIZE)
-        log_ratio = take(mixture.log_ratio[0], edge)
-        return Population(component, state, learner, zeros, zeros - jnp.inf, zeros + 1, log_ratio)
+        zeros, ones = jnp.zeros(SIZE), jnp.ones((SIZE, len(mixture.share)))
+        so_far = learner, zeros, zeros - jnp.inf, zeros + 1, Likelihood(ones, 0 * ones)
+        now = Population(component, outside, jnp.zeros(SIZE, bool), *so_far)
+        return self._move(mixture, now, tick, key, runs)[0]
 
     def advance(
         self, mixture: Mixture, seed: Array, runs: Array, floor: Array, stages: Stages, now: Any
@@ -111,50 +119,60 @@ class Walk:
         now, reports = lax.scan(visit, now, stages)
         return now, reports or jax.tree.map(lambda x: x[None], self._report(mixture, now))
 
+    def _move(
+        self, mixture: Mixture, now: Population, tick: Array, key: bits.Key, runs: Array
+    ) -> tuple[Population, Array]:
+        """Each run takes an edge, and may begin or end an excursion."""
+
+        def draw(component: Array, state: Array, away: Array) -> Array:
+            # One draw decides both whether a run departs and, if it is away, whether it arrives.
+            chance = _uniform(key, runs, tick, word=1)
+            departure = take(mixture.departure, tick) * take(mixture.roams, component)
+            left = away | (chance < departure)
+            chance = jnp.where(away, chance, chance / departure)
+            words, chain = _words(key, MOVE, runs, tick), jnp.where(left, EXCURSION, component)
+            edge = mixture.draw(chain, tick, state, len(self.phi), words)
+            return 2 * edge + (left & (chance >= take(mixture.arrival, edge)))
+
+        drawn = _layout().apart(draw, now.component, now.state, now.away)
+        edge, away = drawn >> 1, drawn & 1 == 1
+        likelihood = mixture.extended(now.likelihood, tick, edge)
+        state = take(self.edges.target, edge)
+        return now._replace(state=state, away=away, likelihood=likelihood), edge
+
     def _step(
         self, mixture: Mixture, now: Population, tick: Array, key: bits.Key, runs: Array
     ) -> Population:
-        def draw(component: Array, state: Array) -> Array:
-            words = _words(key, MOVE, runs, tick)
-            return mixture.draw(component, tick, state, len(self.phi), words)
-
-        edge = _layout().apart(draw, now.component, now.state)
-        _, target, _, reward, discount = (take(x, edge) for x in self.edges)
+        moved, edge = self._move(mixture, now, tick, key, runs)
+        reward, discount = take(self.edges.reward, edge), take(self.edges.discount, edge)
         phi, next_phi = (
-            _layout().apart(lambda s: take(self.phi, s).T, s) for s in (now.state, target)
+            _layout().apart(lambda s: take(self.phi, s).T, s) for s in (now.state, moved.state)
         )
         gains = row(self.gains, tick)
         learner = update.accumulate(now.learner, gains.weight)
         z = update.Transition(phi, reward, discount, next_phi)
-        ratios = mixture.log_ratio.reshape(-1, len(mixture.share))
-        first = take(mixture.block, tick) * len(self.edges.source)
-        return now._replace(
-            state=target,
-            learner=update.step(self.rule, learner, z, gains),
-            rewards=now.rewards + reward,
-            log_ratio=now.log_ratio + take(ratios, first + edge),
-        )
+        learner = update.step(self.rule, learner, z, gains)
+        return moved._replace(learner=learner, rewards=now.rewards + reward)
 
     def _split(self, now: Population, stage: Stages, floor: Array, chance: Array) -> Population:
         so_far = jnp.vstack([now.learner.total.value, now.rewards / self.steps])
         forecast = jnp.matmul(stage.slope, now.learner.theta.value, precision="highest")
         forecast += jnp.moveaxis(take(stage.offset, now.state), 0, -1)
         forecast += jnp.matmul(self.factor.T, so_far, precision="highest")
-        weight = now.weight * jnp.exp(-now.log_ratio[:, 0])
-        scores = [_or_infinite((forecast**2).sum(1)).max(0)]
+        weight, score = now.split_weight, _or_infinite((forecast**2).sum(1)).max(0)
         if self.statistic == "sup_norm":  # An early leap can matter, and yet be forecast to fade.
             phi, reward, next_phi = (take(x, now.state).T for x in (self.phi, *self.means))
             z = update.Transition(phi, reward, jnp.ones(()), next_phi)
-            ahead = update.step(self.rule, now.learner, z, row(self.gains, stage.first)).theta.value
-            scores.append(_or_infinite(dot(ahead, ahead)))
+            other = update.step(self.rule, now.learner, z, row(self.gains, stage.first)).theta.value
         else:  # A run may have to pass through small errors to reach large ones on the far side.
-            stray = forecast[0] - (forecast[0] * weight).sum(1, keepdims=True) / weight.sum()
-            scores.append(_or_infinite(dot(stray, stray)))
-        parent, factor = resample(scores, weight, floor, chance)
-        by_run = now._replace(log_ratio=jnp.zeros(()))
+            other = forecast[0] - (forecast[0] * weight).sum(1, keepdims=True) / weight.sum()
+        second, depth = _or_infinite(dot(other, other)), take(self.depth, now.state)
+        standing = Standing(score, second, depth, other[-1] > 0)
+        parent, factor = resample(standing, weight, floor, chance)
+        by_run = now._replace(likelihood=None)  # type: ignore[arg-type]
         children = jax.tree.map(lambda x: x[..., parent] if x.ndim else x, by_run)
-        log_ratio = take(now.log_ratio, parent)
-        return children._replace(weight=children.weight * factor, log_ratio=log_ratio)
+        likelihood = Likelihood(*(take(x, parent) for x in now.likelihood))
+        return children._replace(weight=children.weight * factor, likelihood=likelihood)
 
     def _report(self, mixture: Mixture, now: Population) -> Report:
         theta, peak, mean_reward = (
@@ -167,9 +185,9 @@ class Walk:
         if self.mean_shift is not None:
             value = self.mean_shift(self.statistic, value, output, mean_reward)
         value = jnp.where(jnp.isfinite(peak + dot(theta, theta)), _or_infinite(value), jnp.inf)
-        ratio = 1 / (mixture.share * jnp.exp(now.log_ratio)).sum(1)
-        weight = now.weight * jnp.exp(-now.log_ratio[:, 0])
-        return Report(now.seen, value, weight, ratio, jnp.vstack([output, mean_reward]))
+        ratio = 1 / (mixture.share * now.likelihood.total).sum(1)
+        roamed, output = now.likelihood.total[:, UNTILTED], jnp.vstack([output, mean_reward])
+        return Report(now.seen, value, now.split_weight, ratio, roamed, output)
 
 
 def _layout() -> Layout:
@@ -185,5 +203,5 @@ def _words(key: bits.Key, stream: int, runs: Array, tick: Array) -> tuple[Array,
     return bits.word_pair(key, stream, runs, Clock(jnp.uint32(0), 2 * tick))
 
 
-def _uniform(key: bits.Key, runs: Array, tick: Array) -> Array:
-    return (_words(key, CHOICE, runs, tick)[0].astype(float) + 0.5) / 2.0**32
+def _uniform(key: bits.Key, runs: Array, tick: Array, word: int = 0) -> Array:
+    return (_words(key, CHOICE, runs, tick)[word].astype(float) + 0.5) / 2.0**32

@@ -24,6 +24,7 @@ class Crossings(NamedTuple):
     after: np.ndarray
     weight: np.ndarray  # its part in its unit's estimate
     ratio: np.ndarray  # P over the mixture
+    roamed: np.ndarray  # how many times likelier excursions make the path
     unit: np.ndarray  # units are independent
     tick: np.ndarray
     output: np.ndarray  # only split runs keep theirs
@@ -62,14 +63,14 @@ class Sample(NamedTuple):
 class Sampler:
     """No two of its populations share a random number."""
 
-    def __init__(self, event: Event, seed: int):
+    def __init__(self, event: Event, depth: np.ndarray, seed: int):
         self.event, self.seed, self.populations = event, bits.seed_words(seed), 0
-        stages = stages_of(event)
+        stages = stages_of(event, depth)
         self.stages = len(stages.first)
         spare = -self.stages % LEG
         stages = Stages(*(np.pad(x, [(spare, 0)] + [(0, 0)] * (x.ndim - 1)) for x in stages))
         legs = [Stages(*(x[k : k + LEG] for x in stages)) for k in range(0, len(stages.first), LEG)]
-        self.walk, self.legs = on_device((Walk.of(event), legs))
+        self.walk, self.legs = on_device((Walk.of(event, depth), legs))
         self.ends = stages.last.reshape(-1, LEG)
 
     def split(self, mixture: Mixture, populations: int, floor: float, least: float) -> Sample:
@@ -96,17 +97,14 @@ class Sampler:
                 if not self.event.running and leg is not self.legs[-1]:
                     jax.block_until_ready(now)
                     continue
-                before, after, weight, ratio, output = map(np.asarray, report)
+                before, after, weight, ratio, roamed, output = map(np.asarray, report)
                 stage, run = where = np.nonzero((after > before) & (after > least))
                 weights = (weight if floor else ratio)[where] / unit_size
                 units = (index * SIZE + run) // unit_size
                 outputs = output[stage, :, run] if floor else np.empty((len(run), 0))
                 ticks = ends[stage - len(after)]
-                parts.append(
-                    Crossings(
-                        before[where], after[where], weights, ratio[where], units, ticks, outputs
-                    )
-                )
+                passed, ratios = (before[where], after[where]), (ratio[where], roamed[where])
+                parts.append(Crossings(*passed, weights, *ratios, units, ticks, outputs))
             return Crossings.joined(parts)
 
         return Crossings.joined(in_parallel(population, range(count)))

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,53 +11,66 @@ from tdjax.studies.rare.budget import Budget
 from tdjax.studies.rare.device import on_device
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.evidence import Evidence, Weighing
-from tdjax.studies.rare.mixture import Mixture
+from tdjax.studies.rare.excursions import Excursions
+from tdjax.studies.rare.mixture import Components, Mixture
 from tdjax.studies.rare.population import SIZE
 from tdjax.studies.rare.sampling import Crossings, Sampler
 from tdjax.studies.rare.tilts import Fitter, Starts, Tilts
+from tdjax.studies.rare.visits import Visits
 
 PILOT, TILTED, SPLIT = 4, 8, 16  # populations to begin with
 PILOT_FLOOR = 1e-14
 REFITS = 2
 ASTRAY = 100  # how much rarer than the fit's aim a level may be
 MUCH_MISSED = 0.1  # the share of the estimate, left to splitting, that calls for another fit
+ROAMED = 10  # A path that excursions make so many times likelier went through a rare edge.
+MOST_ROAMING_EDGES = 2**20
 
 Watch = Callable[[Evidence], list[float]]  # the levels at which the interval must be tight
+
+
+class Routes(NamedTuple):
+    """What is known of the ways to a level."""
+
+    level: float
+    tilts: Tilts | None
+    roaming: bool = False  # whether rare edges matter
+    usual: Tilts | None = None  # those that do without rare edges
 
 
 class Search:
     """The pilot only steers: no estimate reuses a run that chose a tilt."""
 
     def __init__(self, event: Event, seed: int, least_probability: float = 1.0):
-        self.event, self.sampler, self.fitter = event, Sampler(event, seed), Fitter(event)
+        self.event, self.visits, self.fitter = event, Visits.of(event), Fitter(event)
+        self.sampler = Sampler(event, self.visits.depth, seed)
         self.random = np.random.default_rng(seed)
         self.floor = min(PILOT_FLOOR, least_probability / 100)
-        self.untilted = on_device(Mixture.of(event, self.fitter.bounds, None))
+        self.untilted = self._mixture(Routes(np.inf, None), self.floor)
         self.pilot = self.sampler.split(self.untilted, PILOT, self.floor, -np.inf)
 
     def gather(self, levels: list[float], least: float, watch: Watch, budget: Budget) -> Evidence:
         """Evidence about ascending `levels`, which lie within a few powers of ten of the tail."""
-        aim = levels[len(levels) // 2]
-        tilts = self._fit(aim, self.pilot.crossings.at(aim), None)
+        aim, floor = levels[len(levels) // 2], self.pilot.probability(levels[-1])
+        routes = Routes(aim, self._fit(self.fitter, aim, self.pilot.crossings.at(aim)))
+        floor = floor or (np.exp(-routes.tilts.cost.min()) if routes.tilts else self.floor)
         for refits_left in reversed(range(REFITS + 1)):
-            mixture = self.untilted
-            if tilts is not None:
-                mixture = on_device(Mixture.of(self.event, self.fitter.bounds, tilts))
-            tilted = tilts and self.sampler.tilted(mixture, TILTED, least)
-            rough = max(sample.probability(levels[-1]) for sample in (self.pilot, tilted) if sample)
-            floor = rough or self.floor
+            mixture = self._mixture(routes, floor)
+            tilted = self.sampler.tilted(mixture, TILTED, least)
+            floor = max(each.probability(levels[-1]) for each in (self.pilot, tilted)) or self.floor
             evidence = Evidence(tilted, self.sampler.split(mixture, SPLIT, floor, least))
             excess, level, worst = _worst(evidence, watch, budget)
-            astray = worst.total.estimate * ASTRAY < evidence.weigh(aim).total.estimate
+            astray = worst.total.estimate * ASTRAY < evidence.weigh(routes.level).total.estimate
             little_missed = worst.missed.estimate <= MUCH_MISSED * worst.total.estimate
             if excess <= 1 or (little_missed and not astray):
                 break
             if not refits_left or budget.seconds_left <= 0:
                 break
-            better = self._fit(level, worst.uncovered, None if astray else tilts)
-            if better is None or (tilts and np.array_equal(better.cost, tilts.cost)):
+            known = Routes(level, None, routes.roaming) if astray else routes
+            better = self._refit(known, level, worst.uncovered)
+            if better is None:
                 break
-            aim, tilts = level, better
+            routes = better
 
         pace = 0.0  # seconds for a population
         while True:
@@ -66,11 +80,10 @@ class Search:
             room = int(min(room, budget.seconds_left / pace if pace else room))
             if excess <= 1 or room <= 0 or budget.seconds_left <= 0:
                 return evidence
-            gain = worst.covered.half_width**2 * counts[1] - worst.missed.half_width**2 * counts[0]
-            tilting = gain > 0 and not worst.doubt
+            tilting = _tilting_helps_more(worst, *counts)
             growth = min(max(1.2 * excess**2 - 1, 0.5), 3 if pace else 1)
             more, began = min(math.ceil(counts[not tilting] * growth), room), time.monotonic()
-            if tilting and evidence.tilted is not None:
+            if tilting:
                 tilted = evidence.tilted.plus(self.sampler.tilted(mixture, more, least))
                 evidence = evidence._replace(tilted=tilted)
             else:
@@ -78,11 +91,39 @@ class Search:
                 evidence = evidence._replace(split=split)
             pace = (time.monotonic() - began) / more
 
-    def _fit(self, level: float, hits: Crossings, known: Tilts | None) -> Tilts | None:
+    def _mixture(self, routes: Routes, floor: float) -> Mixture:
+        kinds = [kind for kind in (routes.tilts, routes.usual) if kind]
+        parts = [Components.untilted(self.event), *map(Components.tilted, kinds)]
+        if routes.roaming:
+            parts += Components.roaming(self.event, self.visits.depth, kinds)
+        excursions, bounds = Excursions.of(self.event, self.visits, floor), self.fitter.bounds
+        return on_device(Mixture.of(self.event, bounds, Components.joined(parts), excursions))
+
+    def _refit(self, known: Routes, level: float, missed: Crossings) -> Routes | None:
+        """With the routes of the runs that the mixture `missed`; None if they show nothing new."""
+        through_rare_edges = missed.weight[missed.roamed > ROAMED].sum() > missed.weight.sum() / 10
+        affordable = len(self.event.edges.source) <= MOST_ROAMING_EDGES
+        roaming, usual = known.roaming or (through_rare_edges and affordable), known.usual
+        tilts = self._fit(self.fitter, level, missed, known.tilts, roaming)
+        same = tilts is None or (known.tilts and np.array_equal(tilts.cost, known.tilts.cost))
+        if same and roaming == known.roaming:
+            return None
+        if roaming:  # A tilt strong enough for a route without them may be swamped by rare edges.
+            usual = self._fit(Fitter(self.event, self.visits.unusual), level, missed, usual, True)
+        return Routes(level, tilts, roaming, usual)
+
+    def _fit(
+        self,
+        fitter: Fitter,
+        level: float,
+        hits: Crossings,
+        known: Tilts | None = None,
+        roaming: bool = False,
+    ) -> Tilts | None:
         """From the ways in which `hits` got there and, the first time, from random directions."""
-        if not self.fitter.possible or not np.isfinite(level):
+        if not fitter.possible or not np.isfinite(level):
             return known
-        event, (centre, _, factor, _) = self.event, self.event.form
+        event, (centre, factor, _) = self.event, self.event.norm
         count, starts = 64 if event.running else 16, []
         if known is None:
             directions = self.random.normal(size=(count // 2, factor.shape[1]))
@@ -97,8 +138,19 @@ class Search:
             chosen = order[np.searchsorted(np.cumsum(hits.weight[order]), spots)]
             directions = (hits.output[chosen] - centre) @ factor
             starts.append(Starts(directions, hits.tick[chosen], np.zeros(count, bool)))
+        if not starts:
+            return known
         merged = Starts(*map(np.concatenate, zip(*starts, strict=True)))
-        return self.fitter.fit(level, merged, 63 if event.running else 31, known)
+        most = 26 if roaming else 62 if event.running else 30  # so that 64 or 32 components do
+        return fitter.fit(level, self.pilot.probability(level), merged, most, known)
+
+
+def _tilting_helps_more(weighing: Weighing, tilted: int, split: int) -> bool:
+    """Than splitting, after so many populations of each."""
+    covered, missed = weighing.covered.half_width, weighing.missed.half_width
+    # Tilted runs also relieve splitting, by raising the cap, so they never fall far behind.
+    behind = tilted < split and 0 < covered < missed
+    return behind or (covered**2 * split > missed**2 * tilted and not weighing.doubt)
 
 
 def _worst(evidence: Evidence, watch: Watch, budget: Budget) -> tuple[float, float, Weighing]:

@@ -19,6 +19,7 @@ from tdjax.studies.rare.grid import Grid
 
 class Model(NamedTuple):
     edges: Edges
+    log_probability: Any  # by edge
     phi: Any
     theta0: Any
     shrinkage: Any
@@ -80,7 +81,7 @@ def _forward(model: Model, flow: Flow) -> tuple[Flow, Array]:
 
 def _backward(model: Model, flow: Flow, aim: Array) -> Array:
     """The objective from a block on is value[state] + slope[state]ᵀθ."""
-    (source, target, probability, *_), z = model.edges, _transitions(model)
+    (source, target, *_), z = model.edges, _transitions(model)
     by_source = {"segment_ids": source, "num_segments": len(model.phi), "indices_are_sorted": True}
     gradient = (z.discount * z.next_phi - z.phi).swapaxes(0, 1)  # of the TD error
 
@@ -97,9 +98,10 @@ def _backward(model: Model, flow: Flow, aim: Array) -> Array:
         worth = take(value, target) + (kept * before + ahead * shift).sum(1)
         worth += response * td_error(before.swapaxes(0, 1), z)
         worth = worth / grid.length + aim[-1] * grid.reward_weight * z.reward
+        worth += model.log_probability[:, None]
 
         best = jax.ops.segment_max(worth, **by_source)
-        odds = probability[:, None] * jnp.exp(worth - take(best, source))
+        odds = jnp.exp(worth - take(best, source))
         total = jax.ops.segment_sum(odds, **by_source)
         tilted = odds / take(total, source)
         slope = jax.ops.segment_sum(

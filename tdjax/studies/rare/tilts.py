@@ -17,6 +17,7 @@ USUAL_WORK, MOST_WORK = 2**19, 2**23  # blocks × edges × features
 LEAST_BLOCKS, USUAL_BLOCKS, MOST_BLOCKS = 32, 256, 1024
 # In nats: a fit that is done, one that is of use, two that differ, and the range worth keeping.
 SETTLED, USABLE, APART, RANGE = 0.5, 4.0, 0.7, 12.0
+BARRED = 1e8  # the cost of an edge that a fit must not use
 
 
 class Starts(NamedTuple):
@@ -34,8 +35,10 @@ class Tilts(NamedTuple):
 
 
 class Fitter:
-    def __init__(self, event: Event):
-        self.event = event
+    """Its tilts leave the `untouched` edges as likely as they are, and do not count on them."""
+
+    def __init__(self, event: Event, untouched: np.ndarray | bool = False):
+        self.event, self.untouched = event, untouched
         size = len(event.edges.source) * (event.facts.dim + 4)
         blocks = min(max(USUAL_WORK // size, USUAL_BLOCKS), MOST_WORK // size, MOST_BLOCKS)
         self.possible = event.rule.transform is None and blocks >= min(
@@ -43,8 +46,13 @@ class Fitter:
         )
         self.bounds = block_bounds(event, 1 << max(blocks, 4).bit_length() - 1)
 
-    def fit(self, level: float, starts: Starts, most: int, known: Tilts | None) -> Tilts | None:
-        """Up to `most` different tilts, from these starts and those known already."""
+    def fit(
+        self, level: float, about: float, starts: Starts, most: int, known: Tilts | None
+    ) -> Tilts | None:
+        """Up to `most` different tilts, from these starts and those known already.
+
+        `about` is the level's rough probability, or 0 if that is not known.
+        """
         grid, radius = Grid.of(self.event, self.bounds), self.event.radius(level)
         count = len(starts.tick)
         groups = np.resize(np.arange(count), (-(-count // CANDIDATES), CANDIDATES))
@@ -53,26 +61,24 @@ class Fitter:
         )
         found += [known] if known else []
         tilts = Tilts(*map(np.concatenate, zip(*found, strict=True)))
+        if about:  # A tilt much cheaper than that meets the level on average, by rare huge values.
+            tilts = tilts._replace(cost=tilts.cost.clip(-np.log(about) - USABLE))
         return self._distinct(tilts, most) if len(tilts.cost) else None
 
     def _converge(self, grid: Grid, radius: float, starts: Starts) -> Tilts:
         """Alternate sweeps with corrections to the strength and the direction of the aim."""
         event, blocks = self.event, len(grid.length)
-        centre, _, factor, _ = event.form
+        centre, factor, _ = event.norm
         early, late = (np.tile(x[:, None], CANDIDATES) for x in (grid.early, grid.late))
         if event.running:
             ends = np.searchsorted(self.bounds[1:], starts.tick).clip(1, blocks - 1)
             late = (np.arange(blocks)[:, None] == ends).astype(float)
         grid = Grid(*(padded(x, 128) for x in grid._replace(early=early, late=late)))
-        model = jax.device_put(
-            Model(event.edges, event.phi, event.theta0, event.shrinkage, grid, blocks)
-        )
-        shapes = (
-            (len(event.edges.source),),
-            event.phi.shape[:1],
-            event.phi.shape,
-            event.theta0.shape,
-        )
+        source, _, probability, *_ = event.edges
+        log_probability = np.log(probability) - BARRED * self.untouched
+        problem = event.edges, log_probability, event.phi, event.theta0, event.shrinkage
+        model = jax.device_put(Model(*problem, grid, blocks))
+        shapes = source.shape, event.phi.shape[:1], event.phi.shape, event.theta0.shape
         flow = Flow(*(np.zeros((len(grid.length), *shape, CANDIDATES)) for shape in shapes))  # type: ignore[arg-type]
 
         def reached(aim: np.ndarray) -> np.ndarray:
@@ -86,6 +92,7 @@ class Fitter:
         variance = (direction * (reached(0.01 / gap * direction) - rest)).sum(0) * gap / 0.01
         strength = np.nan_to_num(np.minimum(gap / variance, 6 / np.sqrt(variance))).clip(0)
         stride, missed = np.zeros((2, CANDIDATES))
+        longest = np.full(CANDIDATES, 3.0)
         for index in range(SWEEPS):
             y = reached(strength * direction)
             gap, short = (radius - (direction * x).sum(0) for x in (rest, y))
@@ -96,8 +103,11 @@ class Fitter:
             # Near the edge of what is reachable, the strength must grow by many powers of ten.
             stalled = (miss * missed > 0) & (abs(miss) > 0.7 * abs(missed))
             proportional = 0.7 * abs(np.log(((gap - short) / gap).clip(0.4, 2.5)))
-            stride = np.where(stalled, np.minimum(2 * stride, 3), stride / 2)
+            stride = np.where(stalled, 2 * stride, stride / 2)
             stride = np.where(miss * missed < 0, stride, np.maximum(stride, proportional))
+            # Where a rare state begins to hold the chain, the mean leaps, and only bisection helps.
+            longest = np.where(miss * missed < 0, stride, np.minimum(1.2 * longest, 3))
+            stride = np.minimum(stride, longest)
             strength *= np.exp(np.sign(miss) * stride * (abs(miss) > SETTLED / 2))
             direction = np.where(starts.free & (index > 0), _unit(y), direction)
             missed = miss
@@ -105,8 +115,10 @@ class Fitter:
         usable = (abs(miss) < USABLE) & (gap > 0) & (short < gap / 4)
         q, law = (np.moveaxis(np.asarray(x)[:blocks], -1, 0)[usable] for x in flow[:2])
         visits = law * grid.length[:blocks, None]
-        surprise = np.log(np.maximum(q, 1e-300) / event.edges.probability)
-        return Tilts(q, (visits[..., event.edges.source] * q * surprise).sum((1, 2)), visits)
+        left = 1 - np.bincount(source, probability * self.untouched)[source]
+        q = np.where(self.untouched, probability, q * left)
+        surprise = np.log(np.maximum(q, 1e-300) / probability)
+        return Tilts(q, (visits[..., source] * q * surprise).sum((1, 2)), visits)
 
     def _distinct(self, tilts: Tilts, most: int) -> Tilts:
         """The cheapest, spaced more widely if there are too many."""

@@ -4,16 +4,24 @@ import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import tdjax
 from tdjax.studies.rare.budget import Budget
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.evidence import Evidence
 from tdjax.studies.rare.grid import Grid, block_bounds
-from tdjax.studies.rare.resampling import resample
-from tdjax.studies.rare.sampling import Crossings, Sample
+from tdjax.studies.rare.resampling import Standing, resample
+from tdjax.studies.rare.sampling import TILTED_UNIT, Crossings, Sample
 from tdjax.studies.rare.search import Search
 from tests import oracles
+
+
+def by_splitting(search, populations, floor, level):
+    """The estimate from split runs alone, and its standard error."""
+    hits = search.sampler.split(search.untilted, populations, floor, level).crossings.at(level)
+    estimates = np.bincount(hits.unit, hits.weight, populations)
+    return estimates.mean(), stats.sem(estimates)
 
 
 def test_tilted_and_split_runs_both_match_enumeration():
@@ -36,9 +44,9 @@ def test_tilted_and_split_runs_both_match_enumeration():
         search = Search(event, 0)
         weighing = search.gather([level], level, lambda _: [level], budget).weigh(level)
     assert weighing.covered.estimate > 0.9 * weighing.total.estimate
-    split = Evidence(None, search.sampler.split(search.untilted, 400, truth, level)).weigh(level)
-    for found in weighing.total, split.total:  # 2.6 half-widths: a false alarm in about 10⁶
-        assert abs(found.estimate - truth) < 2.6 * found.half_width < truth / 3
+    both = (weighing.total.estimate, weighing.total.half_width / 2)
+    for estimate, error in both, by_splitting(search, 400, truth, level):
+        assert abs(estimate - truth) < 5.2 * error < truth / 3  # a false alarm in about 10⁶
 
 
 @pytest.mark.parametrize(
@@ -56,19 +64,20 @@ def test_split_runs_follow_the_engine(episodic, method, statistic):
     plain = tdjax.simulate(*problem, steps=30, runs=50_000, checkpoints=1).samples[statistic]
     search = Search(Event.of(*problem, statistic, 30, None, "stationary"), 0)
     level = float(plain.quantile(0.97)) * (1 + 1e-9)
-    found = Evidence(None, search.sampler.split(search.untilted, 64, 0.01, level)).weigh(level)
+    estimate, error = by_splitting(search, 64, 0.01, level)
     share = float((plain > level).mean())
-    allowed = 5.5 * np.hypot(found.total.half_width / 2, np.sqrt(share / 50_000))  # 10⁻⁶
-    assert abs(found.total.estimate - share) < allowed < share / 3
+    allowed = 5.5 * np.hypot(error, np.sqrt(share / 50_000))  # 10⁻⁶
+    assert abs(estimate - share) < allowed < share / 3
 
 
 @given(st.integers(0, 10**6))
 def test_resampling_keeps_every_run_s_expected_weight(seed):
     random = np.random.default_rng(seed)
-    scores, weight = [*random.integers(4, size=(2, 8)).astype(float)], random.uniform(0.1, 2, 8)
+    scores, weight = random.integers(4, size=(2, 8)).astype(float), random.uniform(0.1, 2, 8)
+    standing = Standing(*scores, random.choice(np.uint32([0, 1, 15]), 8), random.random(8) < 0.5)
     with jax.enable_x64(True):
         parent, factor = map(
-            np.asarray, RESAMPLE(scores, weight, 0.01, np.arange(0.5, 4000) / 4000)
+            np.asarray, RESAMPLE(standing, weight, 0.01, np.arange(0.5, 4000) / 4000)
         )
     kept = np.bincount(parent.ravel(), factor.ravel(), 8) / 4000
     np.testing.assert_allclose(kept, 1, rtol=0.02)
@@ -92,11 +101,18 @@ def test_coarse_blocks_keep_the_mean_dynamics(steps, count, average):
     np.testing.assert_allclose(theta, event.facts.theta_star - left, atol=1e-10)
 
 
-def hits(weights, ratio):
-    """A sample with one crossing of level 0 in each unit."""
-    ones = np.ones(len(weights))
-    units = np.arange(len(ones))
-    return Sample(Crossings(-ones, ones, weights, ratio * ones, units, ones, ones), len(ones))
+def hits(estimates, ratio, each=TILTED_UNIT):
+    """A sample in which each unit's estimate is made of so many equal crossings of level 0."""
+    units = np.repeat(np.arange(len(estimates)), each)
+    ones, weights = np.ones(len(units)), estimates[units] / each
+    crossings = Crossings(-ones, ones, weights, ratio * ones, ones, units, ones, ones)
+    return Sample(crossings, len(estimates))
+
+
+def test_heavy_weights_that_splitting_overlooks_still_count():
+    noise = np.random.default_rng(0).uniform(0.9, 1.1, 256)
+    found = Evidence(hits(1e-9 * noise, 32e-9, each=1), hits(0.5e-9 * noise[:16], 1e-9)).weigh(0)
+    assert found.total.lower < 1e-9 * noise.mean() < found.total.upper
 
 
 def test_disagreement_widens_the_interval_to_cover_both():

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import tdjax
+from benchmarks.exact_tails import Chain, mean_reward
 from tdjax.studies.rare import rare_curve, rare_level, rare_tail, search
 from tdjax.views.cli.tail import tail
 
@@ -49,6 +50,35 @@ def test_a_route_that_the_fit_misses_is_still_counted(monkeypatch):
     found = rare_tail(*PROBLEM, level, steps=STEPS, relative_error=0.04)
     assert agrees(found, exact(level))
     assert not agrees(found, stats.binom.sf(55, STEPS, HEADS))
+
+
+def queue(up, prize):
+    """Seven places. A full queue pays the prize, and any other a fair coin's 0 or 1."""
+    moves = [(s, min(s + 1, 6), up) for s in range(7)]
+    moves += [(s, max(s - 1, 0), 1 - up) for s in range(7)]
+    return Chain.of([(s, t, p / 2, prize if s == 6 else x) for s, t, p in moves for x in (0, 1)])
+
+
+@pytest.mark.parametrize(
+    ("up", "prize", "steps", "level"),
+    [(0.05, 100, 200, 0.03), (0.05, 30, 200, 0.0612), (0.02, 1000, 1000, 0.0103)],
+    ids=["one visit", "visits and drift", "a climb between two resamplings"],
+)
+def test_a_route_of_several_unlikely_steps_is_counted(up, prize, steps, level):
+    problem = mean_reward(queue(up, prize), steps)
+    found = rare_tail(**problem.question, level=level)
+    assert agrees(found, problem.tail(level)) and found.note == ""
+    assert not agrees(found, mean_reward(queue(up, 0), steps).tail(level))
+
+
+def test_levels_and_curves_count_such_a_route_too():
+    problem = mean_reward(queue(0.05, 100), 200)
+    level = rare_level(**problem.question, delta=1e-6)
+    assert problem.tail(level.estimate.item() * 1.05) < 1e-6
+    assert problem.tail(level.estimate.item() / 1.05) > 1e-6
+    curve = rare_curve(**problem.question, delta=1e-6)
+    least, most = ([problem.tail(x + side) for x in curve.level.values] for side in (1e-9, -1e-9))
+    assert agrees(curve, curve.estimate.clip(least, most))
 
 
 def test_a_seed_decides_the_result():
