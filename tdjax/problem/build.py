@@ -10,7 +10,7 @@ from tdjax.problem.errors import InputError
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import States
-from tdjax.problem.validation import canonical, checked_outcomes, read_only, require_rows
+from tdjax.problem.validation import canonical, check_rows, checked_outcomes, read_only
 
 
 def build_chain(
@@ -23,10 +23,11 @@ def build_chain(
 ) -> Chain:
     """`name` is the argument that messages blame."""
     outcomes = checked_outcomes(raw, states, name, normalize)
-    if episodic or not outcomes.continues.all():
+    episodic = episodic or not outcomes.continues.all()
+    check_rows(outcomes, states, name, episodic)
+    if episodic:
         outcomes, terminal, restart = with_episodes(outcomes, states, restart, name)
     else:
-        require_rows(outcomes, states, name)
         terminal = np.zeros(states.count, dtype=bool)
         if restart is not None:
             raise InputError("restart: only episodes restart. Pass episodic=True as well.")

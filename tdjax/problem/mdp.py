@@ -1,5 +1,6 @@
 """A Markov decision process under a policy, as a list of outcomes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from tdjax.problem.errors import InputError
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.sources import edge_rewards
 from tdjax.problem.states import States, is_pandas, real_array
-from tdjax.problem.validation import rescaled
+from tdjax.problem.validation import check_rows, rescaled, select
 
 
 def policy_table(policy: Any, available: np.ndarray, states: States, normalize: bool) -> np.ndarray:
@@ -34,7 +35,12 @@ def policy_table(policy: Any, available: np.ndarray, states: States, normalize: 
         )
     state, action = np.nonzero(table)
     table[state, action] = rescaled(
-        state, table[state, action], "policy", lambda row: f"row {states.name(row)}", normalize
+        state,
+        action,
+        table[state, action],
+        "policy",
+        lambda row: f"row {states.name(row)}",
+        normalize,
     )
     state, action = np.nonzero((table > 0) & ~available & available.any(axis=1, keepdims=True))
     if state.size:
@@ -58,14 +64,7 @@ def mdp_outcomes(
     n, actions, _ = T.shape
     states = States(n, labels)
     chance = policy_table(policy, np.count_nonzero(T, axis=2) > 0, states, normalize)
-    source, action, target = np.nonzero((T != 0) & (chance > 0)[:, :, None])
-    probability = chance[source, action] * rescaled(
-        source * actions + action,
-        T[source, action, target],
-        "transitions",
-        lambda row: f"state {states.name(row // actions)}, action {row % actions}",
-        normalize,
-    )
+    source, action, target = np.nonzero(T)
     if isinstance(rewards, str):
         reward = edge_rewards(rewards, source, target, states)
     else:
@@ -76,18 +75,41 @@ def mdp_outcomes(
                 f"rewards: found shape {table.shape}. Give ({n},), {T.shape[:2]} or {T.shape}."
             )
         reward = np.broadcast_to(table[(source, action, target)[: table.ndim]], len(source))
-    outcomes = Outcomes(source, target, probability, reward, np.ones(len(source), dtype=bool))
-    if not episodic:
-        return outcomes, states
-    can_leave = np.count_nonzero(T.any(axis=1) & ~np.eye(n, dtype=bool), axis=1) > 0
-    return with_endings(outcomes, can_leave, chance, states, not isinstance(rewards, str)), states
+    listed = Outcomes(source, target, T[source, action, target], reward, np.ones(len(source), bool))
+    numbered = list(map(str, range(actions)))
+    outcomes = under_policy(listed, action, chance, states, numbered, "transitions", normalize)
+    if episodic:
+        outcomes = with_endings(outcomes, listed, chance, states, not isinstance(rewards, str))
+    return outcomes, states
+
+
+def under_policy(
+    listed: Outcomes,
+    action: np.ndarray,
+    chance: np.ndarray,
+    states: States,
+    actions: Sequence[str],
+    name: str,
+    normalize: bool,
+) -> Outcomes:
+    """The outcomes of the actions that are taken, each weighted by its action's `chance`."""
+
+    def describe(pair: int) -> str:
+        return f"state {states.name(pair // len(actions))}, action {actions[pair % len(actions)]}"
+
+    share = chance[listed.source, action]
+    taken, pair = select(listed, share > 0), (listed.source * len(actions) + action)[share > 0]
+    given = rescaled(pair, taken.target, taken.probability, name, describe, normalize)
+    return taken._replace(probability=share[share > 0] * given)
 
 
 def with_endings(
-    outcomes: Outcomes, can_leave: np.ndarray, chance: np.ndarray, states: States, notice: bool
+    outcomes: Outcomes, listed: Outcomes, chance: np.ndarray, states: States, notice: bool
 ) -> Outcomes:
     """A policy that walks into a wall for ever has not finished: no action may lead out."""
-    terminal = ~can_leave | (chance.sum(axis=1) == 0)
+    check_rows(listed, states, "transitions", episodic=True)
+    exits = np.bincount(listed.source[listed.source != listed.target], minlength=states.count)
+    terminal = (exits == 0) | (chance.sum(axis=1) == 0)
     require_endings(terminal.any(), "transitions")
     if notice:
         notice_unpaid_rewards(outcomes, terminal, states)

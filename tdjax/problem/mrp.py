@@ -17,6 +17,7 @@ from tdjax.problem.markov.elimination import without_diagonal
 from tdjax.problem.markov.mixing import Mixing
 from tdjax.problem.mdp import mdp_outcomes
 from tdjax.problem.outcomes import Outcomes
+from tdjax.problem.reading import Reading
 from tdjax.problem.states import States, is_pandas
 from tdjax.problem.validation import read_only
 
@@ -41,6 +42,7 @@ class MRP:
 
     gamma: float
     chain: Chain
+    reading: Reading | None = None  # how `read_mrp` understood its source
 
     def __init__(
         self,
@@ -56,9 +58,11 @@ class MRP:
         if is_pandas(P):
             from tdjax.problem.readers import read_mrp
 
-            chain = read_mrp(
+            read = read_mrp(
                 P, rewards, gamma=gamma, normalize=normalize, episodic=episodic, restart=restart
-            ).chain
+            )
+            chain = read.chain
+            vars(self).update(reading=read.reading)
             if labels is not None and tuple(map(str, labels)) != chain.states.labels:
                 raise InputError(
                     "labels: a DataFrame names its own states. Omit them, or pass P.to_numpy()."
@@ -121,22 +125,23 @@ class MRP:
         return cls.of_chain(build_chain(raw, States(len(start)), "env", restart=restart), gamma)
 
     @classmethod
-    def of_chain(cls, chain: Chain, gamma: float) -> Self:
+    def of_chain(cls, chain: Chain, gamma: float, reading: Reading | None = None) -> Self:
         """Around a chain that is already checked, whose π and τ it shares."""
         mrp = cls.__new__(cls)
-        vars(mrp).update(chain=chain, gamma=checked_gamma(gamma, chain))
+        vars(mrp).update(chain=chain, gamma=checked_gamma(gamma, chain), reading=reading)
         return mrp
 
     def with_gamma(self, gamma: float) -> Self:
         """The same process with another discount. π and τ are not computed again."""
-        return self.of_chain(self.chain, gamma)
+        return self.of_chain(self.chain, gamma, self.reading)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"An MRP never changes. To alter {name}, build another.")
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states} states, {len(self.outcomes.source)} outcomes"
-        return f"MRP({sizes}, gamma={self.gamma:g}{', episodic' * self.episodic})"
+        read = f"; read as {self.reading}" if self.reading else ""
+        return f"MRP({sizes}, gamma={self.gamma:g}{', episodic' * self.episodic}{read})"
 
     @property
     def outcomes(self) -> Outcomes:

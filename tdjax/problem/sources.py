@@ -23,15 +23,13 @@ def matrix_outcomes(P: Any, rewards: Any, labels: Any, episodic: bool) -> tuple[
     states = States(P.shape[0], labels)
     edges = sparse.coo_array(P)
     source, target = edges.row.astype(np.int64), edges.col.astype(np.int64)
-    reward = edge_rewards(rewards, source, target, states)
-    if episodic and isinstance(rewards, str):  # draw no reward that could never be paid
-        reward[~np.isin(source, source[source != target])] = 0
+    reward = edge_rewards(rewards, source, target, states, episodic)
     continues = np.ones(len(source), dtype=bool)
     return Outcomes(source, target, real_array(edges.data, "P"), reward, continues), states
 
 
 def edge_rewards(
-    rewards: Any, source: np.ndarray, target: np.ndarray, states: States
+    rewards: Any, source: np.ndarray, target: np.ndarray, states: States, episodic: bool = False
 ) -> np.ndarray:
     """The reward of each edge, from a number, a vector paid on leaving, a matrix or "random"."""
     n = states.count
@@ -40,7 +38,9 @@ def edge_rewards(
             raise InputError(
                 f'rewards: found {rewards!r}. Give an array or "random"; read_mrp reads files.'
             )
-        return np.random.default_rng(0).uniform(size=n)[source]
+        drawn = np.random.default_rng(0).uniform(size=n)[source]
+        # Draw no reward that could never be paid.
+        return drawn * np.isin(source, source[source != target]) if episodic else drawn
     if sparse.issparse(rewards):
         if rewards.shape == (n, n):
             return real_array(sparse.csr_array(rewards)[source, target], "rewards")

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tdjax.problem import advice
 from tdjax.problem.errors import InputError
 from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.states import ROUNDING, States
 
 MAX_STATES = 10_000_000
 MAX_OUTCOMES = 50_000_000
-UNNOTICED = 1e-6  # rows this close to 1 are rescaled without a notice
+_COMPARED = 8  # states without a row whose spelling is compared with the others'
 
 
 def check_size(states: int, outcomes: int, name: str) -> None:
@@ -23,22 +24,25 @@ def check_size(states: int, outcomes: int, name: str) -> None:
 
 
 def rescaled(
-    row: np.ndarray, weight: np.ndarray, name: str, describe: Callable[[int], str], normalize: bool
+    row: np.ndarray,
+    column: np.ndarray,
+    weight: np.ndarray,
+    name: str,
+    describe: Callable[[int], str],
+    normalize: bool,
 ) -> np.ndarray:
     """`weight`, scaled to sum to 1 in each row. Only `normalize` excuses more than rounding."""
     if (bad := np.flatnonzero(~((weight >= 0) & (weight < np.inf)))).size:
-        raise InputError(
-            f"{name}: {describe(row[bad[0]])} holds {weight[bad[0]]:g}. "
-            "Probabilities must be finite and not negative."
-        )
+        found = f"{name}: {describe(row[bad[0]])} holds {weight[bad[0]]:g}."
+        raise InputError(f"{found} {advice.on_negative(row, weight)}")
     total = np.bincount(row, weight)[row]
     error = np.abs(total - 1)
-    if not normalize and error.max(initial=0) > UNNOTICED:
+    if not normalize and error.max(initial=0) > advice.UNNOTICED:
         refused = error > ROUNDING
         worst = refused.argmax() if refused.any() else error.argmax()
         found = f"{name}: {describe(row[worst])} sums to {total[worst]:.7g}, not 1."
         if refused.any():
-            raise InputError(f"{found} Pass normalize=True to rescale the rows.")
+            raise InputError(f"{found} {advice.on_sums(row, column, weight)}")
         warnings.warn(f"{found} That looks like rounding, so the rows were rescaled.", stacklevel=5)
     return weight / total
 
@@ -55,30 +59,35 @@ def checked_outcomes(raw: Outcomes, states: States, name: str, normalize: bool) 
             )
     if not normalize:
         _refuse_transposed(raw, states, name)
-    probability = rescaled(
-        raw.source, raw.probability, name, lambda row: f"row {states.name(row)}", normalize
-    )
+    probability = rescaled(*raw[:3], name, lambda row: f"row {states.name(row)}", normalize)
     return raw._replace(probability=probability)
 
 
 def _refuse_transposed(raw: Outcomes, states: States, name: str) -> None:
     rows = np.bincount(raw.source, raw.probability, states.count)
     columns = np.bincount(raw.target, raw.probability, states.count)
-    row_error, column_error = np.abs(rows - 1), np.abs(columns - 1).max()
-    # A transposed sticky chain has rows within rounding of 1; its exact columns give it away.
-    suspect = column_error <= (ROUNDING if row_error.max() > ROUNDING else 1e-12)
-    if suspect and row_error.max() > UNNOTICED:
-        row = int(row_error.argmax())
+    if advice.is_transposed(rows, columns):
+        row = int(np.abs(rows - 1).argmax())
         raise InputError(
             f"{name}: row {states.name(row)} sums to {rows[row]:.7g}, not 1, but the columns sum "
-            "to 1: is it transposed? Row s must hold the probabilities of leaving s. Transpose "
-            "it, or pass normalize=True to rescale the rows."
+            f"to {columns.max():.0f}: is it transposed? Row s must hold the probabilities of "
+            "leaving s, so swap the rows and the columns."
         )
 
 
-def require_rows(outcomes: Outcomes, states: States, name: str) -> None:
+def check_rows(outcomes: Outcomes, states: States, name: str, episodic: bool) -> None:
+    """A state may lack a row only where episodes end, and not by a slip in its spelling."""
     empty = np.flatnonzero(np.bincount(outcomes.source, minlength=states.count) == 0)
-    if empty.size:
+    if empty.size and states.given:
+        # Among terminal states, a slip shows as a twin that nothing leads to.
+        entered = np.bincount(outcomes.target, minlength=states.count) > 0
+        others = [
+            states.given[s] for s in np.unique(outcomes.source) if not episodic or not entered[s]
+        ]
+        for label in (states.given[s] for s in empty[:_COMPARED]):
+            if other := advice.twin(label, others):
+                raise InputError(f"{name}: {advice.on_twins(label, other)}")
+    if empty.size and not episodic:
         raise InputError(
             f"{name}: state {states.names(empty)} has no row, or a row of zeros. Every state needs "
             "a next state: add the row, or pass episodic=True if an episode ends there."

@@ -50,7 +50,7 @@ def test_counts_and_last_digits_need_no_notice():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"P": [[0.5, 0.5], [0.7, 0.9]]}, r'row 1 \("fruit"\) sums to 1.6.*normalize=True'),
+        ({"P": [[0.5, 0.5], [0.7, 0.9]]}, r'row 1 \("fruit"\) sums to 1.6.*wrong or missing'),
         ({"P": [[0.9, 0.4], [0.1, 0.6]]}, "transposed"),
         ({"P": [[0.999, 0.003], [0.001, 0.997]]}, "transposed"),
         ({"P": [[1.5, -0.5], [0.5, 0.5]]}, "row 0.*holds -0.5"),

@@ -81,6 +81,21 @@ def test_inspect_solves_exactly(cli):
     assert "[red]rain: 0.6667" in cli("inspect two.csv").out
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["inspect", f"run {SMALL}", f"compare --method td:0.1 {SMALL}", "tail --steps 5 --level 0"],
+)
+def test_every_command_says_how_it_read_the_file(cli, command):
+    Path("log.csv").write_text("x,y,gain\na,a,1\na,b,0\nb,a,2\n")
+    line = f"{command} log.csv"
+    assert "--columns from=NAME,to=NAME" in cli(line).err
+    line += " --columns from=x,to=y,reward=gain"
+    said = "Read log.csv as log with from=x, to=y, reward=gain; 2 states, 3 outcomes"
+    assert cli(line).out.splitlines()[0] == said
+    reading = cli(f"{line} --json").document["reading"]
+    assert (reading["roles"]["reward"], reading["outcomes"]) == ("gain", 3)
+
+
 def test_inspect_names_closed_classes_and_picks_no_stationary_law(cli):
     Path("split.csv").write_text("1,0,0\n.3,.1,.6\n0,0,1\n")
     status, out, err = cli("inspect split.csv")

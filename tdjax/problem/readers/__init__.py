@@ -1,10 +1,12 @@
 """Reading models, rewards, policies and features from files and DataFrames.
 
-    files ─┬─ binary                    .npy, .npz, .mat, .mtx
-           └─ text → sheet ─┬─ edges    edge lists
-                            └─ tables   matrices, and tables with a row per state
+    files ─┬─ binary ────────────────── matrices   arrays, and tables with a column per state
+           ├─ documents ─┐          ┌── matrices
+           └─ text ──────┴─ sheet ──┼── edges      edge lists, logs and sequences
+                                    └── tables     a row per state
 
-`model` and `per_state` put these together; `cells` and `labels` serve them all.
+A column's role comes from its name or from the user (`roles`), or from a shape that has one
+reading (`shapes`). Anything else is refused. `model` and `per_state` put the parts together.
 """
 
 from tdjax.problem.readers.model import read_mrp

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,31 +14,36 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.problem.errors import InputError
+from tdjax.problem.readers.cells import numbers
 from tdjax.problem.readers.text import read_text
 from tdjax.problem.validation import MAX_STATES
 
 MAX_ENTRIES = 250_000_000  # stored in one array: 2 GB of float64
 _MAT_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
+_DECIMAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 class Stored(NamedTuple):
-    """An array that is still in its file."""
+    """An array, or a table of cells, that is still in its file."""
 
     shape: tuple[int, ...]
     load: Callable[[], Any]
+    is_table: bool = False
 
 
 def contents(path: Path) -> dict[str, Stored]:
     """A file's arrays by name. The only array of a format without names is called ""."""
-    with _refusing(path):
+    with refusing(path):
         found = FORMATS[path.suffix.lower()](path)
     return {name: Stored(s.shape, partial(_load, path, s.load)) for name, s in found.items()}
 
 
 @contextmanager
-def _refusing(path: Path) -> Iterator[None]:
+def refusing(path: Path) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except _Refusal as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # each parser has its own ways to fail on a damaged file
@@ -51,16 +57,22 @@ class _Refusal(Exception):
 
 
 def _load(path: Path, load: Callable[[], Any]) -> Any:
-    with _refusing(path):
+    with refusing(path):
         array = load()
-        if array.dtype.kind not in "biuf":
-            raise _Refusal(f"holds {array.dtype} values. They must be real numbers.")
-        if sparse.issparse(array):
-            _check_size(array.nnz, array.shape)
-            if hasattr(array, "check_format"):
-                array.check_format()
-            return sparse.csr_array(array, dtype=float)
-        return array.astype(float, copy=False)
+        if isinstance(array, list):  # a MATLAB cell array: a matrix for each action
+            return [sparse.csr_array(_real(matrix)) for matrix in array]
+        return _real(array)
+
+
+def _real(array: Any) -> Any:
+    if array.dtype.kind not in "biuf":
+        raise _Refusal(f"holds {array.dtype} values. They must be real numbers.")
+    if sparse.issparse(array):
+        _check_size(array.nnz, array.shape)
+        if hasattr(array, "check_format"):
+            array.check_format()
+        return sparse.csr_array(array, dtype=float)
+    return array.astype(float, copy=False)
 
 
 def _check_size(entries: int, shape: tuple[int, ...] = ()) -> None:
@@ -133,21 +145,52 @@ def _mat(path: Path) -> dict[str, Stored]:
 
     if matlab.matfile_version(str(path))[0] == 2:
         raise _Refusal("MATLAB's format 7.3 is not read. Save it again with save(..., '-v7').")
-    return {
-        name: Stored(shape, partial(load, name, shape, kind))
-        for name, shape, kind in whosmat(path)
-        if kind.startswith(_MAT_NUMBERS)
-    }
+    found = {}
+    for name, shape, kind in whosmat(path):
+        if kind.startswith(_MAT_NUMBERS):
+            found[name] = Stored(shape, partial(load, name, shape, kind))
+        elif kind in ("cell", "struct"):
+            found |= _mat_parts(name, load(name, shape, kind))
+    return found
+
+
+def _mat_parts(name: str, value: Any) -> dict[str, Stored]:
+    """The arrays in a struct's fields, or the matrices of a cell array as one."""
+    if value.dtype.names and value.size == 1:
+        parts = (_mat_parts(f"{name}.{field}", value[field].item()) for field in value.dtype.names)
+        return {key: stored for part in parts for key, stored in part.items()}
+    if value.dtype == object:
+        cells = list(value.flat)
+        if len({cell.shape for cell in cells}) == 1 and cells[0].dtype.kind in "biuf":
+            return {name: Stored((len(cells), *cells[0].shape), lambda: cells)}
+    return {name: Stored(value.shape, lambda: value)} if value.dtype.kind in "biuf" else {}
 
 
 def _mtx(path: Path) -> dict[str, Stored]:
     from scipy.io import mminfo, mmread
 
-    data = "".join(f"{line}\n" for line in read_text(path).splitlines() if line.strip()).encode()
-    rows, columns, entries, layout, *_ = mminfo(io.BytesIO(data))
+    lines = [line for line in read_text(path).splitlines() if line.strip()]
+    start = 1 + next(i for i, line in enumerate(lines) if not line.startswith("%"))
+    head, body = "\n".join([*lines[:start], ""]), "\n".join([*lines[start:], ""])
+    rows, columns, entries, layout, field, _ = mminfo(io.BytesIO(head.encode()))
     _check_size(entries, (rows, columns))
-    if layout == "coordinate" and entries > data.count(b"\n"):
+    if layout == "coordinate" and entries > len(lines) - start:
         raise EOFError(f"its header claims {entries:,} entries")
+    if field == "complex":
+        raise _Refusal("holds complex values. They must be real numbers.")
+
+    # SciPy stops reading a number at the first character that it does not expect.
+    fields = [r"\d+"] * 2 * (layout == "coordinate") + [_DECIMAL] * (field != "pattern")
+    entry = r"[ \t]+".join(fields)
+    if re.search(rf"^(?! *{entry}[ \t]*$).", body, re.MULTILINE):
+        cells = [line.split() for line in lines[start:]]
+        if odd := [row for row in cells if len(row) != len(fields)]:
+            raise _Refusal(
+                f'"{" ".join(odd[0])}" must be {len(fields)} numbers, as the header says.'
+            )
+        values = numbers(np.array(cells, dtype=object), lambda _: str(path), commas=False)
+        body = "".join(" ".join(f"{x:.17g}" for x in row) + "\n" for row in values)
+    data = (re.sub("(?i)integer", "real", head, count=1) + body).encode()
     return {"": Stored((rows, columns), lambda: mmread(io.BytesIO(data), spmatrix=False))}
 
 

@@ -1,151 +1,237 @@
-"""Edge lists: a row per outcome, with its from, its to and whatever else is known of it."""
+"""Lists with a row for each move: edge lists, logs, and states observed in turn."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import re
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
+from tdjax.problem.advice import near
 from tdjax.problem.errors import InputError
-from tdjax.problem.readers.cells import is_integer, is_text, keyword, label
-from tdjax.problem.readers.labels import quoted
-from tdjax.problem.readers.sheet import SOURCE, TARGET, Sheet
+from tdjax.problem.readers.cells import MISSING, TRUTH, is_gap, is_integer, is_text, is_total, label
+from tdjax.problem.readers.labels import check_spelling, codes, distinct, quoted
+from tdjax.problem.readers.roles import keyword, option, single
+from tdjax.problem.readers.sheet import Sheet
+from tdjax.problem.readers.transitions import Transitions, harmful_gap
+from tdjax.problem.reading import Reading
 
-REWARD = {"reward", "rewards", "r", "rmat", "rewardmatrix"}
-ACTION = {"action", "a"}
-PROBABILITY = {"probability", "prob", "p", "pr", "weight", "w", "count", "n", "frequency"}
-_TRUTH = ("0", "1", "false", "true", "no", "yes")
-_ROLES = {
-    "from": SOURCE,
-    "to": TARGET,
-    "probability": PROBABILITY,
-    "reward": REWARD,
-    "action": ACTION,
-    "done": {"done", "terminated", "terminal"},
-}
+_FLAGS = ("terminated", "done", "truncated")
+_USED = ("state", "from", "to", "action", "probability", "reward", *_FLAGS)
+_ERROR = re.compile(r"#[A-Z/0]+[!?]|-?inf$")  # what a failed formula leaves
+_FLAG_VALUES = TRUTH | {"0": "0", "1": "1", "f": "0", "t": "1"}
 
 
-class Edges(NamedTuple):
-    states: Sequence[str]
-    source: np.ndarray
-    target: np.ndarray
-    probability: np.ndarray
-    reward: np.ndarray | None
-    continues: np.ndarray | None
-    actions: Sequence[str] | None
-    action: np.ndarray | None
+def read_list(sheet: Sheet, roles: dict[int, str]) -> Transitions:
+    at = single(roles)
+    if "state" in at and "to" in at:
+        at["from"] = at.pop("state")
+    used = (*_USED, "unit", "time") if "state" in at else _USED
+    at = {role: at[role] for role in used if role in at}
+    spare = [j for j in range(sheet.width) if j not in at.values()]
+    if rivals := [j for j in spare if roles.get(j) in _USED]:
+        raise _unclaimed(sheet, at, rivals, "claim the same role")
+
+    sheet = _without_repeated_header(sheet, at.get("from", at.get("state", 0)))
+    if "state" in at:
+        sheet = _paired(sheet, at)
+    moves = _moves(sheet, at | {"from": at["state"], "to": -1} if "state" in at else at)
+    stray = [j for j in spare if not _is_harmless(sheet, j, roles, moves)]
+    if len(stray) == 1 and "to" in at and _is_probability(sheet, stray[0], moves):
+        return read_list(sheet, roles | {stray[0]: "probability"})
+    if stray:
+        raise _unclaimed(sheet, at, stray, "may change the model, and must be given a role")
+    names = sheet.names
+    if notes := [names[j] for j in spare if j not in roles and sheet.holds_text(j)]:
+        sheet.notice(f"the text in column {quoted(notes)}")
+    kind = "edge list" if "probability" in at else "sequence" if "state" in at else "log"
+    ignored = tuple(names[j] for j in spare if j in sheet.named)
+    return moves._replace(reading=Reading(kind, {r: names[j] for r, j in at.items()}, ignored))
 
 
-def edge_columns(sheet: Sheet) -> dict[str, int] | None:
-    """Which column plays which role, or None if the sheet is not an edge list."""
-    header = sheet.header or []
-    columns = [j for j in range(sheet.width) if not header or header[j]]
-    if len(columns) > 20:
+def _without_repeated_header(sheet: Sheet, column: int) -> Sheet:
+    """Files that were joined end to end have their header more than once."""
+    if sheet.indexed or not sheet.header or sheet.width == 1 or not is_text(sheet.header[column]):
+        return sheet
+    suspects = np.flatnonzero(sheet.body[:, column] == sheet.header[column])
+    repeats = [i for i in suspects if [*map(label, sheet.body[i])] == sheet.header]
+    return sheet.rows(np.delete(np.arange(len(sheet.body)), repeats)) if repeats else sheet
+
+
+def _moves(sheet: Sheet, at: dict[str, int]) -> Transitions:
+    stops = _stops(sheet, at)
+    if stops is not None:  # an ending needs no next state, so let it name its own
+        body, ending = sheet.body.copy(), np.flatnonzero(stops)
+        nowhere = ending[[is_gap(str(cell)) for cell in body[ending, at["to"]]]]
+        body[nowhere, at["to"]] = body[nowhere, at["from"]]
+        sheet = replace(sheet, body=body)
+
+    labels = sheet.labels(at["from"]), sheet.labels(at["to"])
+    states = distinct([*labels[0], *labels[1]])
+    source, target = (codes(each, states, sheet.name) for each in labels)
+    alone = not np.isin([source[1:], target[1:]], [source[0], target[0]]).any()
+    if (
+        alone
+        and len(source) > 1
+        and sheet.header
+        and at.keys().isdisjoint(("probability", "reward"))
+    ):
+        raise InputError(
+            f"{sheet.where(0, at['from'])}: no other row has these states. If the header has two "
+            "lines, merge them."
+        )
+    kind = "edge list" if "probability" in at else "log"
+    moves = Transitions(Reading(kind, {}), states, source, target, np.ones(len(source)))
+    moves = moves._replace(continues=None if stops is None else ~stops)
+    if "action" in at:
+        actions = distinct(taken := sheet.labels(at["action"]))
+        moves = moves._replace(actions=actions, action=codes(taken, actions, sheet.name))
+        check_spelling([a for a in actions if len(a) > 1], sheet.name)
+    if "probability" in at:
+        weight = sheet.numbers([at["probability"]])[:, 0]
+        if (gap := harmful_gap(moves.law, weight, rows_may_be_empty=False)) is not None:
+            raise sheet.gap(gap, at["probability"])
+        moves = moves._replace(weight=np.where(np.isnan(weight), 0, weight))
+    if "reward" in at:
+        reward = sheet.numbers([at["reward"]])[:, 0]
+        if (gaps := np.flatnonzero(np.isnan(reward) & (moves.weight != 0))).size:
+            raise sheet.gap(gaps[0], at["reward"])
+        moves = moves._replace(reward=reward)
+    if not moves.is_complete:
+        _check_states(sheet, moves, "state" in at)
+    return moves
+
+
+def _check_states(sheet: Sheet, moves: Transitions, in_turn: bool) -> None:
+    """Counts add up to a model whatever their labels, so a slip in one would pass unseen."""
+    named = [state for state in moves.states if not is_integer(state) or state[0] == "0"]
+    check_spelling(moves.states if set(named) - {"0"} else [], sheet.name)
+    if not moves.is_counted and (totals := [state for state in named if is_total(state)]):
+        raise InputError(
+            f"{sheet.name}: the rows of {quoted(totals)} look like subtotals. Delete them, or "
+            "rename that state if it is one."
+        )
+    missing = [state for state in named if state.casefold() in MISSING or _ERROR.match(state)]
+    if missing and (in_turn or set(named) - {"0"} == set(missing)):
+        raise InputError(
+            f'{sheet.name}: "{missing[0]}" may be a missing observation. Delete the moves that '
+            "touch it, or rename that state if it is one."
+        )
+
+
+def _flag(sheet: Sheet, at: dict[str, int], role: str) -> np.ndarray:
+    if role not in at:
+        return np.zeros(len(sheet.body), dtype=bool)
+    words = sheet.labels(at[role])
+    truth = {word: _FLAG_VALUES.get(word.casefold()) for word in set(words)}
+    if odd := [word for word, value in truth.items() if value is None]:
+        place = sheet.where(words.index(odd[0]), at[role])
+        raise InputError(f'{place}: found "{odd[0]}". Write 0 or 1, false or true, no or yes.')
+    true = {word for word, value in truth.items() if value == "1"}
+    return np.fromiter(map(true.__contains__, words), bool, len(words))
+
+
+def _stops(sheet: Sheet, at: dict[str, int]) -> np.ndarray | None:
+    """The rows that stop the bootstrap: those that terminate, and never those cut short."""
+    if "terminated" not in at and "done" not in at:
         return None
-    heads = {head.casefold() for head in header}
-    for j in range(sheet.width):
-        cells = {label(cell).casefold() for cell in sheet.body[:20, j]}
-        if header and sheet.holds_text(j) and 2 * len(cells & heads) > len(cells):
-            return None  # rows and columns bear the same labels, as in a matrix
-    found = {role: at for role, names in _ROLES.items() if (at := sheet.find(names)) is not None}
-    square = len(sheet.body) == len(columns)
-    if {"from", "to"} <= found.keys():
-        kind = _kind(sheet, found["to"])
-        if not square or kind == "names" or (kind == "whole" and len(found) > 2):
-            return _with_probability(sheet, found, columns)
-    kinds = {_kind(sheet, j) for j in columns[:2]}
-    if not 2 <= len(columns) <= 4 or kinds not in ({"names"}, {"whole"}):
-        return None
-    if kinds == {"whole"}:
-        counts = all(_kind(sheet, j) == "whole" for j in columns)
-        if counts and header and all(map(is_integer, header)):
-            _refuse_ambiguous(sheet)
-        if any(map(is_integer, header)) or (counts and len(sheet.body) <= len(columns)):
-            return None
-    # Unknown names follow the usual order.
-    named = {
-        role: j for role, j in found.items() if j in columns[2:] and role not in ("from", "to")
-    }
-    rest = [j for j in columns if j not in named.values()]
-    return dict(zip((role for role in _ROLES if role not in named), rest, strict=False)) | named
+    terminated, done, truncated = (_flag(sheet, at, role) for role in _FLAGS)
+    if "terminated" in at:
+        return terminated
+    return done & ~truncated if done[truncated].all() else done  # `done` may mean "either"
 
 
-def read_edges(sheet: Sheet, columns: dict[str, int]) -> Edges:
-    """Numbered states are sorted; named ones come in the order of the from column."""
-    source, target = sheet.labels(columns["from"]), sheet.labels(columns["to"])
-    states = _distinct([*source, *target])
+def _paired(sheet: Sheet, at: dict[str, int]) -> Sheet:
+    """The rows that have a next state, with that state in a new last column."""
+    unit = np.zeros(len(sheet.body), dtype=np.int64)
+    if "unit" in at:
+        unit = codes(units := sheet.labels(at["unit"]), distinct(units), sheet.name)
+    time = _times(sheet, at["time"]) if "time" in at else np.arange(len(unit))
+    order = np.lexsort((time, unit))
+    sheet, unit, time = sheet.rows(order), unit[order], time[order]
+    over = np.any([_flag(sheet, at, role) for role in _FLAGS], axis=0)
+    follows = np.append(np.diff(unit) == 0, False)
+    if "time" in at:
+        _check_steps(sheet, at["time"], time, follows)
+    stops = _stops(sheet, at)
+    follows &= ~over
+    after = np.where(follows, np.roll(sheet.body[:, at["state"]], -1), "")
+    header = sheet.header and [*sheet.header, sheet.header[at["state"]]]
+    paired = replace(sheet, header=header, body=np.column_stack([sheet.body, after]))
+    if not (moves := follows if stops is None else follows | stops).any():
+        raise InputError(f"{sheet.name}: no row is followed by another of its unit. Check columns.")
+    return paired.rows(moves)
 
-    def numbers(role: str) -> np.ndarray:
-        return sheet.numbers([columns[role]])[:, 0]
 
-    probability = numbers("probability") if "probability" in columns else np.ones(len(source))
-    reward = numbers("reward") if "reward" in columns else None
-    continues = actions = action = None
-    if "done" in columns:
-        done = codes([keyword(cell) for cell in sheet.labels(columns["done"])], _TRUTH, sheet.name)
-        continues = done % 2 == 0
-    if "action" in columns:
-        taken = sheet.labels(columns["action"])
-        actions = _distinct(taken)
-        action = codes(taken, actions, sheet.name)
-    ends = (codes(end, states, sheet.name) for end in (source, target))
-    return Edges(states, next(ends), next(ends), probability, reward, continues, actions, action)
+def _times(sheet: Sheet, column: int) -> np.ndarray:
+    if not sheet.holds_text(column):
+        return sheet.filled(sheet.places[:, column], [column])
+    import pandas as pd
 
-
-def pivot(
-    sheet: Sheet, columns: tuple[int, int, int], rows: Sequence[str], heads: Sequence[str]
-) -> sparse.csr_array:
-    """The matrix that three columns list as row, head and value. What is not listed is 0."""
-    row, head, value = columns
-    where = codes(sheet.labels(row), rows, sheet.name), codes(sheet.labels(head), heads, sheet.name)
-    matrix = sparse.csr_array((sheet.numbers([value])[:, 0], where), shape=(len(rows), len(heads)))
-    if matrix.nnz < len(sheet.body):
+    dates = pd.to_datetime(sheet.labels(column), format="ISO8601", errors="coerce", utc=True)
+    if dates.hasnans:
         raise InputError(
-            f"{sheet.name}: a pair is listed twice, and each takes one value. Several rewards for "
-            "one transition go in the model's edge list, with their probabilities."
+            f"{sheet.where(dates.isna().argmax(), column)}: a time is a number or a date such as "
+            "2024-01-31. If the rows are in order already, leave time out of columns."
         )
-    return matrix
+    return dates.tz_localize(None).to_numpy()
 
 
-def codes(labels: Sequence[str], known: Sequence[str], name: str) -> np.ndarray:
-    position = {label: i for i, label in enumerate(known)}
-    try:
-        return np.array([position[label] for label in labels], dtype=np.int64)
-    except KeyError as error:
-        raise InputError(f'{name}: "{error.args[0]}" must be one of {quoted(known)}.') from None
-
-
-def _distinct(labels: list[str]) -> list[str]:
-    distinct = list(dict.fromkeys(labels))
-    return sorted(distinct, key=int) if all(map(is_integer, distinct)) else distinct
-
-
-def _kind(sheet: Sheet, column: int) -> str:
-    """Whether a column holds "names" or "whole" numbers, as labels do, or other "numbers"."""
-    cells = [label(cell) for cell in sheet.body[:50, column]]
-    if any(map(is_text, cells)):
-        return "names"
-    return "whole" if all(map(is_integer, cells)) else "numbers"
-
-
-def _refuse_ambiguous(sheet: Sheet) -> None:
-    """The lines 0,1 / 1,2 / 2,0 are a triangle, or a header above a matrix of counts."""
-    values = sheet.numbers(range(sheet.width))
-    if values[:, :2].max() <= len(values) + 1 and (values.sum(axis=1) != 1).any():
+def _check_steps(sheet: Sheet, column: int, time: np.ndarray, follows: np.ndarray) -> None:
+    rows = np.flatnonzero(follows)
+    steps = (time[rows + 1] - time[rows]).astype(float)
+    if (steps == 0).any():
         raise InputError(
-            f"{sheet.name}: the first line may be an edge, or a header above a matrix. Put the "
-            'header "from,to" above an edge list, or delete the first line of a matrix.'
+            f"{sheet.where(rows[steps.argmin()] + 1, column)}: this time comes twice. If the table "
+            "follows several units or episodes, add the unit to columns."
+        )
+    if time.dtype == float and rows.size and not np.allclose(steps, steps.min()):
+        raise InputError(
+            f"{sheet.where(rows[steps.argmax()] + 1, column)}: the time jumps by {steps.max():g}, "
+            f"and elsewhere by {steps.min():g}. If rows are missing, make each unbroken stretch a "
+            "unit. If each row follows the one above it, leave time out of columns."
         )
 
 
-def _with_probability(sheet: Sheet, found: dict[str, int], columns: list[int]) -> dict[str, int]:
-    """Take the one unknown column of numbers for the probability, if no name says which it is."""
-    spare = [j for j in columns if j not in found.values() and not sheet.holds_text(j)]
-    if "probability" in found or not spare:
-        return found
-    if len(spare) > 1:
-        names = quoted([(sheet.header or [])[j] for j in spare])
-        raise InputError(
-            f'{sheet.name}: which of {names} is the probability? Head it "probability".'
-        )
-    return found | {"probability": spare[0]}
+def _is_harmless(sheet: Sheet, column: int, roles: dict[int, str], moves: Transitions) -> bool:
+    """Whether a column that is not read could not have been a weight, a flag or a second chain."""
+    role, kind = roles.get(column), sheet.kind(column)
+    unnamed_index = sheet.header is not None and not any(sheet.header[: column + 1])
+    if role == "ignore" or (unnamed_index and kind != "numbers"):
+        return True
+    if role in ("unit", "time"):
+        if (
+            keyword(sheet.names[column]) == "time"
+            and kind != "names"
+            and "unit" not in roles.values()
+        ):
+            return bool((np.diff(sheet.numbers([column])[:, 0]) > 0).all())  # else a duration?
+        pooled = moves.is_counted or moves.is_complete
+        return kind != "numbers" and pooled
+    values = sheet.values(column)
+    if not sheet.holds_text(column):
+        return all(map(is_gap, values))
+    if "undirected" in map(str.casefold, values):
+        raise InputError(f"{sheet.name}: a move has a direction. List undirected edges both ways.")
+    if len(values) <= 2:  # one value tells no rows apart, and two may be a flag
+        return len(values) == 1 and values.pop().casefold() not in ("true", "yes")
+    return moves.is_complete or len(values) == len(sheet.body)
+
+
+def _is_probability(sheet: Sheet, column: int, moves: Transitions) -> bool:
+    """Whether numbers under an unknown name sum to 1 in every state, and are no flags."""
+    if not moves.is_counted or sheet.holds_text(column):
+        return False
+    weight = sheet.numbers([column])[:, 0]
+    flags = (weight == 0).any() and (weight % 1 == 0).all()
+    return not flags and bool(near(np.bincount(moves.law, weight)[moves.law]).all())
+
+
+def _unclaimed(sheet: Sheet, at: dict[str, int], columns: list[int], problem: str) -> InputError:
+    names = sheet.names
+    example = {"from": "NAME", "to": "NAME"} | {role: names[j] for role, j in at.items()}
+    example |= {"ROLE": names[columns[0]]} if {"from", "to"} <= at.keys() else {}
+    return InputError(
+        f"{sheet.name}: column {quoted([names[j] for j in columns])} {problem}. The columns are "
+        f"{quoted([names[j] for j in sheet.named])}.\nPass {option(example)}, where a role is "
+        "probability, reward, action, done or ignore. Those that you leave out are ignored.\n"
+        "If a column tells several chains apart, keep the rows of one chain."
+    )

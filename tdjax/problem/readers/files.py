@@ -1,46 +1,69 @@
-"""From what the user names (a file, an array in a file, a DataFrame) to a sheet or an array."""
+"""From what the user names (a file, a part of a file, a DataFrame) to a sheet or an array."""
 
+import math
 import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tdjax.problem.errors import InputError
-from tdjax.problem.readers import binary
+from tdjax.problem.readers import binary, documents
 from tdjax.problem.readers.binary import Stored
-from tdjax.problem.readers.cells import keyword
-from tdjax.problem.readers.sheet import from_frame, from_rows
+from tdjax.problem.readers.roles import keyword, role_of
+from tdjax.problem.readers.sheet import Sheet, from_frame, from_rows
 from tdjax.problem.readers.text import read_rows
 from tdjax.problem.states import is_pandas, listing
 
+# What the array or sheet for each argument is usually called.
+USUAL = {
+    "source": {"p", "transition", "transitions", "transitionmatrix"},
+    "policy": {"policy", "pi"},
+    "features": {"features", "feature", "phi", "x"},
+    "law": {"restart", "start", "initial", "d0", "mu0", "p0"},
+}
+_WITH_PARTS = {".npz", ".mat", *documents.FORMATS}
+
 
 class Wanted(NamedTuple):
-    """What an argument needs, and so which of a file's arrays it may mean."""
+    """What an argument needs, and so which of a file's parts it may mean."""
 
     argument: str
     fits: Callable[[tuple[int, ...]], bool]
-    names: Collection[str]  # what such an array is usually called
-    plausible: Callable[[str, Stored], bool] | None = None  # settles a tie
+    purpose: str  # "rewards", or a key of USUAL
+    plausible: Callable[[Stored], bool] | None = None  # settles a tie
 
 
 def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def purpose(name: str) -> str | None:
+    """What a part or a column of this name is for. A struct's field goes by its own name."""
+    name = name.rpartition(".")[2]
+    usual = (key for key, names in USUAL.items() if keyword(name) in names)
+    return "rewards" if role_of(name) == "reward" else next(usual, None)
+
+
 def split(source: Any) -> tuple[Path, str | None]:
-    """The file and the array that "model.npz:P" names. A colon may also be part of a path."""
-    file, _, array = os.fspath(source).rpartition(":")
-    if Path(file).suffix.lower() in (".npz", ".mat"):
-        return Path(file).expanduser(), array
+    """The file and the part that "model.npz:P" names. A colon may also be part of a path."""
+    file, _, part = os.fspath(source).rpartition(":")
+    if Path(file).suffix.lower() in _WITH_PARTS:
+        return Path(file).expanduser(), part
     return Path(source).expanduser(), None
 
 
-def arrays_in(source: Any) -> dict[str, Stored]:
-    """The named arrays in the file that `source` refers to, if it is such a file."""
+def is_matlab(source: Any) -> bool:
+    return is_path(source) and split(source)[0].suffix.lower() == ".mat"
+
+
+def parts_of(source: Any, states: Sequence[str] | None = None) -> dict[str, Stored]:
+    """The named arrays or sheets in the file that `source` refers to, if it is such a file."""
     path = split(source)[0] if is_path(source) else Path()
-    if path.suffix.lower() not in (".npz", ".mat") or not path.is_file():
+    if path.suffix.lower() not in _WITH_PARTS or not path.is_file():
         return {}
-    return {name: stored for name, stored in binary.contents(path).items() if name}
+    return {name: stored for name, stored in _contents(path, states).items() if name}
 
 
 def load(
@@ -50,49 +73,71 @@ def load(
     model: Any = None,
     decimal_comma: bool = False,
 ) -> Any:
-    """A `Sheet` or an array. `source` may be the bare name of an array in the file `model`."""
+    """A `Sheet` or an array. `source` may be the bare name of a part of the file `model`."""
     if is_pandas(source):
-        return from_frame(source, wanted.argument)
+        return from_frame(source, wanted.argument, states)
     if not is_path(source):
         return source
-    path, array = split(source)
-    beside = arrays_in(model)
-    if source in beside:
-        return beside[source].load()
+    path, part = split(source)
+    beside = {} if path.is_file() and path.suffix else parts_of(model, states)
+    if named := _called(str(source), beside):
+        return beside[named].load()
     if not path.is_file():
         raise InputError(
             f'{wanted.argument}: there is no file "{path}". Check the path'
             + (f", or name one of the model's arrays: {catalogue(beside)}." if beside else ".")
         )
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{wanted.argument}: {path} is a workbook. Save its sheet as CSV.")
-    if path.suffix.lower() in binary.FORMATS:
-        return _choose(binary.contents(path), array, path, wanted)
     try:
+        if path.suffix.lower() in binary.FORMATS.keys() | documents.FORMATS.keys():
+            return _choose(_contents(path, states), part, path, wanted)
         return from_rows(read_rows(path, decimal_comma), states)
     except OSError as error:
         raise InputError(f"{wanted.argument}: {path} cannot be read: {error.strerror}.") from None
 
 
-def catalogue(arrays: dict[str, Stored]) -> str:
-    return listing([f"{name} {stored.shape}" for name, stored in arrays.items()], most=20)
+def catalogue(parts: dict[str, Stored]) -> str:
+    return listing([f"{name} {stored.shape}" for name, stored in parts.items()], most=20)
 
 
-def _choose(arrays: dict[str, Stored], name: str | None, path: Path, wanted: Wanted) -> Any:
-    if name is None and len(arrays) == 1:
-        (name,) = arrays
-    if name in arrays:
-        return arrays[name].load()
-    fitting = [key for key, stored in arrays.items() if wanted.fits(stored.shape)]
+def _contents(path: Path, states: Sequence[str] | None) -> dict[str, Stored]:
+    read = documents.FORMATS.get(path.suffix.lower())
+    return read(path, states) if read else binary.contents(path)
+
+
+def _called(name: str, parts: Collection[str]) -> str | None:
+    """The part of this name, or the only struct's field of it."""
+    fields = [key for key in parts if key.endswith(f".{name}")]
+    return name if name in parts else fields[0] if len(fields) == 1 else None
+
+
+def _log(parts: dict[str, Stored], path: Path) -> Sheet | None:
+    """Vectors of one length as the columns of a table, which is how replay buffers are saved."""
+    size = max((max(stored.shape, default=0) for stored in parts.values()), default=0)
+    columns = {key: stored for key, stored in parts.items() if math.prod(stored.shape) == size}
+    if len(columns) < 2 or size < 2:
+        return None
+    body = np.column_stack([np.ravel(stored.load()).astype(object) for stored in columns.values()])
+    return Sheet(str(path), list(columns), body, np.arange(1, size + 1))
+
+
+def _choose(parts: dict[str, Stored], name: str | None, path: Path, wanted: Wanted) -> Any:
+    if name is None and len(parts) == 1:
+        return next(iter(parts.values())).load()
+    if name and (named := _called(name, parts)):
+        return parts[named].load()
+    fitting = [key for key, stored in parts.items() if stored.is_table or wanted.fits(stored.shape)]
     if name is None:
-        fitting = [key for key in fitting if keyword(key) in wanted.names] or fitting
+        meant = [key for key in fitting if purpose(key) == wanted.purpose]
+        fitting = meant or [key for key in fitting if purpose(key) is None]
         if len(fitting) > 1 and wanted.plausible:
-            fitting = [key for key in fitting if wanted.plausible(key, arrays[key])] or fitting
+            fitting = [key for key in fitting if wanted.plausible(parts[key])] or fitting
         if len(fitting) == 1:
-            return arrays[fitting[0]].load()
+            return parts[fitting[0]].load()
+        if not fitting and wanted.purpose == "source" and (log := _log(parts, path)):
+            return log
     problem = f'no array "{name}"' if name else f"{len(fitting) or 'no'} arrays that could be meant"
-    example = next(iter(fitting or arrays), "NAME")
+    example = next(iter(fitting or parts), "NAME")
     raise InputError(
-        f"{wanted.argument}: {path} has {problem}. It holds {catalogue(arrays) or 'no numbers'}. "
+        f"{wanted.argument}: {path} has {problem}. It holds {catalogue(parts) or 'no numbers'}. "
         f'Name one, as in "{path}:{example}".'
     )

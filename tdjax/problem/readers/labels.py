@@ -1,11 +1,14 @@
 """Matching states by their labels."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from tdjax.problem.errors import InputError
+from tdjax.problem.readers.cells import is_integer
 from tdjax.problem.states import listing
 
 
@@ -17,6 +20,44 @@ def counts_from(labels: Sequence[str]) -> int | None:
     return None
 
 
+def numbered(count: int, first: int = 0) -> list[str]:
+    return list(map(str, range(first, first + count)))
+
+
+def distinct(labels: Sequence[str]) -> list[str]:
+    """Numbers are sorted; names come in the order in which they first appear."""
+    found = list(dict.fromkeys(labels))
+    return sorted(found, key=int) if all(map(is_integer, found)) else found
+
+
+def codes(labels: Sequence[str], known: Sequence[str], name: str) -> np.ndarray:
+    """The position of each label among `known`."""
+    position = {label: i for i, label in enumerate(known)}
+    try:
+        return np.fromiter(map(position.__getitem__, labels), np.int64, len(labels))
+    except KeyError as error:
+        raise InputError(f'{name}: "{error.args[0]}" must be one of {quoted(known)}.') from None
+
+
+def matched(labels: Sequence[str], known: Sequence[str], name: str) -> np.ndarray:
+    """`codes` for labels from another file, which may differ in case or count from 1."""
+    if counts_from(known) == 0 and set(labels) == set(shifted := numbered(len(known), 1)):
+        return codes(labels, shifted, name)
+    return codes(respell(labels, known), known, name)
+
+
+def check_spelling(labels: Sequence[str], name: str) -> None:
+    """Refuse distinct labels that differ in nothing but case, spacing or leading zeros."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        folded = re.sub(r"[\s\0_\u200b]|\.$|^0+", "", unicodedata.normalize("NFKC", label))
+        if (other := seen.setdefault(folded.casefold(), label)) != label:
+            raise InputError(
+                f'{name}: "{other}" and "{label}" may be one label spelled two ways. Spell them '
+                "alike, or give one of them a clearly different name."
+            )
+
+
 def respell(labels: Sequence[str], known: Sequence[str]) -> list[str]:
     """Spell labels as `known` does, where they differ from just one of those in case alone."""
     folded = Counter(name.casefold() for name in known)
@@ -26,11 +67,11 @@ def respell(labels: Sequence[str], known: Sequence[str]) -> list[str]:
     return [old if new in present else new for old, new in zip(labels, respelled, strict=True)]
 
 
-def check_distinct(labels: Sequence[str], name: str, axis: str) -> None:
+def check_distinct(labels: Sequence[str], name: str, axis: str, hint: str = "") -> None:
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
         raise InputError(
             f"{name}: more than one {axis} is labelled {quoted(repeated)}. "
-            f"Each state has one {axis}: merge or rename them."
+            f"Each state has one {axis}: merge or rename them.{hint}"
         )
 
 
@@ -47,7 +88,7 @@ def order(labels: Sequence[str] | None, states: Sequence[str], name: str, axis: 
         return np.array([position[state] for state in states])
     if len(labels) == len(states) and is_default(labels, states):
         return np.arange(len(states))
-    if counts_from(states) == 0 and set(labels) == {str(i + 1) for i in range(len(states))}:
+    if counts_from(states) == 0 and set(labels) == set(numbered(len(states), 1)):
         return np.argsort(list(map(int, labels)))  # numbered from 1, as in MATLAB and .mtx files
     faults = [f"there is no {axis} for {quoted(missing)}"] if missing else []
     faults += [f"the model has no {quoted(unknown)}"] if unknown else []
@@ -60,9 +101,9 @@ def order(labels: Sequence[str] | None, states: Sequence[str], name: str, axis: 
 def is_default(labels: Sequence[str], others: Sequence[str]) -> bool:
     """Whether labels only count positions, as pandas does from 0 and R does from 1 or V1."""
     first = counts_from([label.removeprefix("V") for label in labels])
-    numbered = any(other.isdigit() for other in others)
-    return first == 0 or (first == 1 and (not numbered or labels[0] == "V1"))
+    digits = any(other.isdigit() for other in others)
+    return first == 0 or (first == 1 and (not digits or labels[0] == "V1"))
 
 
 def quoted(labels: Sequence[str]) -> str:
-    return listing(labels, '"{}"'.format)
+    return listing(labels, '"{}"'.format, most=12)

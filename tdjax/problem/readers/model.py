@@ -1,31 +1,25 @@
-"""`read_mrp`: a matrix, an edge list or an MDP, with whatever goes with it."""
+"""`read_mrp`: a matrix, an edge list, a log or an MDP, with whatever goes with it."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tdjax.problem.build import build_chain
 from tdjax.problem.errors import InputError
-from tdjax.problem.linear import dense
-from tdjax.problem.mdp import policy_table, with_endings
+from tdjax.problem.mdp import policy_table, under_policy, with_endings
 from tdjax.problem.mrp import MRP
 from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.readers import files
+from tdjax.problem.readers import arrays, files, roles
 from tdjax.problem.readers.binary import Stored
-from tdjax.problem.readers.cells import keyword
-from tdjax.problem.readers.edges import REWARD, Edges, edge_columns, read_edges
 from tdjax.problem.readers.files import Wanted
 from tdjax.problem.readers.per_state import PerState
+from tdjax.problem.readers.rewards import read_rewards
+from tdjax.problem.readers.shapes import read_table
 from tdjax.problem.readers.sheet import Sheet
-from tdjax.problem.readers.tables import transition_matrix
-from tdjax.problem.sources import edge_rewards
-from tdjax.problem.states import ROUNDING, States, real_array
-from tdjax.problem.validation import rescaled
-
-
-class MissingRewards(InputError):
-    """The model is sound, but nothing says what it pays."""
+from tdjax.problem.readers.transitions import Transitions
+from tdjax.problem.states import States
+from tdjax.problem.validation import check_rows
 
 
 def read_mrp(
@@ -37,142 +31,102 @@ def read_mrp(
     normalize: bool = False,
     episodic: bool = False,
     restart: Any = None,
+    columns: roles.Columns | None = None,
+    layout: str | None = None,
+    first_action: int | None = None,
 ) -> MRP:
     """Read a Markov reward process from a file or a DataFrame; docs/formats.md has the layouts.
 
     Args:
-        source: a matrix, an edge list or an MDP. "model.npz:P" names one of a file's arrays.
+        source: a matrix, an edge list, a log or an MDP. "model.npz:P" names a part of a file.
         rewards: a file, the name of an array in the model's file, a pandas object, an array, a
             number or "random". Leave it out if the model's file holds the rewards.
-        policy: for an MDP, "uniform" (the default), or probabilities or actions given like rewards.
+        policy: for an MDP, "uniform" (the default), "logged" for the frequencies in a log, or
+            probabilities or actions given like rewards.
         restart: where episodes begin: a state, or a law given like rewards.
+        columns: the column that plays each role, as {"from": "s", "to": "sp"} or "from=s,to=sp".
+        layout: the order of the axes: "to,from" for a transposed matrix, or "action,from,to".
+        first_action: 0 or 1, the number that a policy or rewards give the first action.
 
     Inputs that have labels are matched to the states by them. The other arguments are `MRP`'s.
+    A source that has several meanings is refused, and `mrp.reading` says how any other was read.
     """
+    if first_action not in (None, 0, 1):
+        raise InputError(f"first_action: found {first_action!r}. Actions count from 0 or from 1.")
+    name = str(source) if files.is_path(source) else "source"
     found = files.load(source, _MODEL)
+    if isinstance(found, Sheet):
+        moves = read_table(found, roles.pairs(columns), arrays.parsed(layout), normalize)
+    elif columns:
+        raise InputError(f"columns: {name} is an array, which has none. Give its axes as layout.")
+    else:
+        moves = arrays.read_array(found, name, arrays.parsed(layout))
+    if not moves.weight.all():
+        moves = moves.select(moves.weight != 0)
     commas = isinstance(found, Sheet) and found.uses_decimal_commas()
-    transitions, states, actions = _transitions(found)
-    inputs = PerState(states, source, actions, commas)
+    matlab = any(map(files.is_matlab, (source, rewards, policy)))
+    inputs = PerState(moves.states, source, moves.actions, commas, first_action, matlab)
 
-    if rewards is not None:
-        rewards = inputs.rewards(rewards)
-    elif not isinstance(transitions, Edges) or transitions.reward is None:
-        rewards = _own_rewards(source)
-    if actions:
-        if policy is None:
-            warnings.warn('The model is an MDP, so policy="uniform" is assumed.', stacklevel=2)
-        policy = inputs.policy("uniform" if policy is None else policy)
+    states, reading, reward = States(len(moves.states), moves.states), moves.reading, moves.reward
+    absorbing_ends = episodic and moves.continues is None
+    if rewards is not None or reward is None:
+        reward, paid = read_rewards(rewards, inputs, moves, absorbing_ends)
+        reading = reading._replace(rewards=paid)
+    continues = np.ones(len(reward), dtype=bool) if moves.continues is None else moves.continues
+    outcomes = listed = Outcomes(moves.source, moves.target, moves.weight, reward, continues)
+    if not episodic and reading.roles.keys() & {"terminated", "done", "truncated"}:
+        _check_endings(listed, states, name)
+    rescale = normalize or moves.is_counted
+    if moves.action is not None:
+        chance = _chance(policy, inputs, moves, states, normalize)
+        outcomes = under_policy(listed, moves.action, chance, states, moves.actions, name, rescale)
+        if absorbing_ends:
+            outcomes = with_endings(outcomes, listed, chance, states, reading.rewards != "random")
     elif policy is not None:
         raise InputError("policy: the model has no actions to choose from. Leave the policy out.")
-    options: dict[str, Any] = {"gamma": gamma, "labels": states, "normalize": normalize}
-    options |= {"episodic": episodic, "restart": inputs.law(restart, "restart")}
-
-    if isinstance(transitions, Edges):
-        return _from_edges(transitions, rewards, policy, options)
-    if actions:
-        return _from_mdp(transitions, rewards, policy, options)
-    return MRP(transitions, rewards, **options)
+    chain = build_chain(outcomes, states, name, rescale, episodic, inputs.law(restart, "restart"))
+    return MRP.of_chain(chain, gamma, reading)
 
 
-def _transitions(found: Any) -> tuple[Any, Sequence[str], Sequence[str] | None]:
-    """An edge list or an array, with the labels of its states and of its actions, if any."""
-    if isinstance(found, Sheet):
-        if columns := edge_columns(found):
-            edges = read_edges(found, columns)
-            return edges, edges.states, edges.actions
-        P, labels = transition_matrix(found)
-        return P, labels or _numbered(P.shape[0]), None
-    array: Any = found if hasattr(found, "shape") else real_array(found, "source")
-    if not _is_model(array.shape):
+def _chance(
+    policy: Any, inputs: PerState, moves: Transitions, states: States, normalize: bool
+) -> np.ndarray:
+    """The (S, A) probabilities of the actions."""
+    shape = states.count, len(moves.actions)
+    seen = np.bincount(moves.law, np.abs(moves.weight), shape[0] * shape[1]).reshape(shape)
+    if policy is None:
+        logged = ' Pass policy="logged" for the frequencies in the log.' * moves.is_counted
+        warnings.warn(f'The model is an MDP, so policy="uniform" is assumed.{logged}', stacklevel=3)
+    elif isinstance(policy, str) and policy == "logged":
+        if moves.is_complete:
+            raise InputError('policy: "logged" needs a log or counts, and found probabilities.')
+        return policy_table(seen, seen > 0, states, normalize=True)
+    table = inputs.policy("uniform" if policy is None else policy)
+    return policy_table(table, seen != 0, states, normalize)
+
+
+def _check_endings(listed: Outcomes, states: States, name: str) -> None:
+    """Where flags say how episodes end, a state without a row may not end them as well."""
+    check_rows(listed, states, name, episodic=True)
+    if (stuck := np.setdiff1d(listed.target[listed.continues], listed.source)).size:
         raise InputError(
-            f"source: found shape {array.shape}. A transition matrix is square, and an MDP is "
-            "(states, actions, states)."
+            f"{name}: state {states.names(stuck)} is entered with the episode going on, but is "
+            "never left, so its value is unknown. Add moves from it, delete those into it, or "
+            "mark them as terminated if the task ends there."
         )
-    if array.ndim == 2:
-        return array, _numbered(array.shape[0]), None
-    n, actions, _ = _by_action(array).shape
-    return array, _numbered(n), _numbered(actions)
 
 
-def _from_mdp(transitions: np.ndarray, rewards: Any, policy: Any, options: dict[str, Any]) -> MRP:
-    rewards = dense(rewards)
-    if np.shape(rewards) == transitions.shape:
-        rewards = _by_action(np.asarray(rewards))
-    elif np.shape(rewards) == (1, len(options["labels"])):  # MATLAB's row vector
-        rewards = np.ravel(rewards)
-    return MRP.from_mdp(_by_action(transitions), rewards, policy, **options)
-
-
-def _from_edges(edges: Edges, rewards: Any, policy: Any, options: dict[str, Any]) -> MRP:
-    source, target, probability = edges.source, edges.target, edges.probability
-    states = States(len(edges.states), edges.states)
-    actions, action = edges.actions or (), edges.action
-    continues = edges.continues
-    if rewards is None:
-        reward: Any = edges.reward
-    elif actions and np.shape(rewards) == (states.count, len(actions)):
-        reward = real_array(rewards, "rewards")[source, action]
-    else:
-        reward = edge_rewards(rewards, source, target, states)
-    if action is not None:
-        available = np.zeros((states.count, len(actions)), dtype=bool)
-        available[source, action] = True
-        chance = policy_table(policy, available, states, options["normalize"])
-        probability = chance[source, action] * rescaled(
-            source * len(actions) + action,
-            probability,
-            "source",
-            lambda row: (
-                f'state {states.name(row // len(actions))}, action "{actions[row % len(actions)]}"'
-            ),
-            options["normalize"],
-        )
-        if options["episodic"] and continues is None:
-            moves = (source != target) & (edges.probability > 0)
-            can_leave = np.bincount(source[moves], minlength=states.count) > 0
-            listed = Outcomes(source, target, probability, reward, np.ones(len(source), bool))
-            ended = with_endings(listed, can_leave, chance, states, not isinstance(rewards, str))
-            source, target, probability, reward, continues = ended
-    return MRP.from_outcomes(source, target, probability, reward, continues=continues, **options)
-
-
-def _own_rewards(source: Any) -> Any:
-    arrays = files.arrays_in(source)
-    named = [stored for name, stored in arrays.items() if keyword(name) in REWARD]
-    if len(named) == 1:
-        return named[0].load()
-    raise MissingRewards(
-        'rewards: the model does not say what they are. Pass a file, or rewards="random"'
-        + (f", or name one of its arrays: {files.catalogue(arrays)}." if arrays else ".")
-    )
-
-
-def _by_action(array: np.ndarray) -> np.ndarray:
-    """As (S, A, S), from that or from the (A, S, S) and (S, S, A) of the MDP toolboxes."""
-    first, second, third = array.shape
-    return array if first == third else np.moveaxis(array, 0 if second == third else 2, 1)
-
-
-def _is_model(shape: tuple[int, ...]) -> bool:
-    return len(shape) in (2, 3) and len(set(shape)) < len(shape)
-
-
-def _may_be_transitions(name: str, stored: Stored) -> bool:
-    if keyword(name) in REWARD:  # a reward of 1 for reaching a goal has rows that sum to 1
-        return False
-    array = stored.load()
-    total = (_by_action(array) if array.ndim == 3 else array).sum(axis=-1)
-    fine = (abs(total - 1) <= ROUNDING) | (total == 0)
-    return bool(array.min() >= 0 and fine.all() and 2 * np.count_nonzero(total) > total.size)
-
-
-def _numbered(count: int) -> list[str]:
-    return list(map(str, range(count)))
+def _may_be_transitions(stored: Stored) -> bool:
+    try:
+        moves = arrays.read_array(stored.load(), "", ())
+    except InputError:  # it may yet be the model, in a layout that the user has to give
+        return len(stored.shape) == 3 or stored.is_table
+    return moves.is_complete and 2 * len(np.unique(moves.source)) > len(moves.states)
 
 
 _MODEL = Wanted(
     "source",
-    lambda shape: _is_model(shape) and shape != (1, 1),  # MATLAB saves a number as 1 × 1
-    {"p", "transition", "transitions", "transitionmatrix"},
+    lambda shape: arrays.is_model(shape) and shape != (1, 1),  # MATLAB saves a number as 1 × 1
+    "source",
     _may_be_transitions,
 )

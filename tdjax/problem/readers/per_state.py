@@ -1,4 +1,4 @@
-"""Rewards, policies, laws and features, put in the order of the model's states."""
+"""Policies, laws and features, put in the order of the model's states."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +11,20 @@ from tdjax.problem.errors import InputError
 from tdjax.problem.linear import dense
 from tdjax.problem.mrp import MRP
 from tdjax.problem.readers import files
-from tdjax.problem.readers.cells import is_text, keyword, number
-from tdjax.problem.readers.edges import ACTION, PROBABILITY, REWARD, codes, edge_columns, pivot
+from tdjax.problem.readers import roles as names
+from tdjax.problem.readers.cells import TRUTH, is_integer, is_text, label
 from tdjax.problem.readers.files import Wanted
-from tdjax.problem.readers.labels import counts_from, respell
-from tdjax.problem.readers.sheet import SOURCE, Sheet
+from tdjax.problem.readers.labels import (
+    check_distinct,
+    codes,
+    counts_from,
+    matched,
+    numbered,
+    respell,
+)
+from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.tables import Table, aligned, by_state
 from tdjax.problem.states import real_array
-
-_POLICY = {"policy", "pi"}
-_LAW = {"restart", "start", "initial", "d0", "mu0", "p0", "probability", "prob", "p"}
-_FEATURES = {"features", "feature", "phi", "x"}
 
 
 def read_features(source: Any, mrp: MRP, *, model: Any = None) -> Any:
@@ -42,53 +45,74 @@ def read_vector(source: Any, mrp: MRP, *, model: Any = None, argument: str = "st
     return PerState(mrp.labels, model).law(source, argument)
 
 
+def _names_a_law(head: str) -> bool:
+    return files.purpose(head) == "law" or names.role_of(head) == "probability"
+
+
 @dataclass(frozen=True)
 class PerState:
     """Reads the inputs that go with one model."""
 
     states: Sequence[str]
     model: Any = None  # its file, where bare names are looked up
-    actions: Sequence[str] | None = None
+    actions: Sequence[str] = ()
     decimal_comma: bool = False  # whether the model's file writes 1,5 for 1.5
-
-    def rewards(self, source: Any) -> Any:
-        if isinstance(source, str) and source.strip() and not is_text(source):
-            return number(source)
-        if isinstance(source, str) and source == "random":
-            return source
-        n, columns = len(self.states), self.actions or self.states
-        found = self._load(source, Wanted("rewards", lambda shape: n in shape, REWARD))
-        if not isinstance(found, Sheet):
-            return found
-        state, action, reward = (found.find(names) for names in (SOURCE, ACTION, REWARD))
-        if self.actions and state is not None and action is not None and reward is not None:
-            return pivot(found, (state, action, reward), self.states, self.actions).toarray()
-        if not self.actions and (reward is not None or len(found.body) != n):
-            roles = edge_columns(found) or {}
-            if (value := roles.get("reward", roles.get("probability"))) is not None:
-                return pivot(found, (roles["from"], roles["to"], value), self.states, self.states)
-        return self._by_state(found, columns, REWARD)
+    first_action: int | None = None
+    matlab: bool = False  # whether a file came from MATLAB, which counts from 1
 
     def policy(self, source: Any) -> Any:
+        """The probabilities (S, A) of the actions, the (S,) positions of actions, or "uniform"."""
         if isinstance(source, str) and source == "uniform":
             return source
-        n, actions = len(self.states), self.actions or ()
-        shapes = {(n,), (n, 1), (1, n), (n, len(actions))}
-        found = self._load(source, Wanted("policy", shapes.__contains__, _POLICY))
+        n, actions = len(self.states), self.actions
+        vectors = {(n,), (n, 1), (1, n)} - {(n, len(actions))}
+        found = self.load(
+            source, Wanted("policy", {*vectors, (n, len(actions))}.__contains__, "policy")
+        )
         if not isinstance(found, Sheet):
-            table = dense(found)
-            return np.transpose(table) if np.shape(table) == (1, n) and n > 1 else table
-        column = found.find((ACTION | _POLICY).difference(map(keyword, actions)))
-        if found.header is None and found.holds_text(-1):
+            table = real_array(dense(found), "policy")
+            chosen = [label(action) for action in table.flat] if table.shape in vectors else []
+            return self.action_codes(chosen, "policy", written=False) if chosen else table
+
+        header = found.header or []
+        at = names.single(names.known(header, {}, actions))
+        named = (j for j, head in enumerate(header) if files.purpose(head) == "policy")
+        column = at.get("action", next(named, None))
+        if not header and found.holds_text(-1):
             column = found.width - 1
+        if column is not None and {"from", "probability"} <= at.keys():
+            rows, taken = found.labels(at["from"]), found.labels(column)
+            check_distinct([", ".join(x) for x in zip(rows, taken, strict=True)], found.name, "row")
+            chance = np.zeros((n, len(actions)))
+            where = matched(rows, self.states, found.name), self.action_codes(taken, found.name)
+            chance[where] = np.nan_to_num(found.numbers([at["probability"]])[:, 0])
+            return chance
         if column is not None:
-            state, chance = found.find(SOURCE), found.find(PROBABILITY)
-            if state is not None and chance is not None:  # a row per state and action
-                return pivot(found, (state, column, chance), self.states, actions).toarray()
             body = found.body.copy()
-            body[:, column] = codes(found.labels(column), actions, found.name)
+            body[:, column] = self.action_codes(found.labels(column), found.name)
             found = replace(found, body=body)
-        return self._by_state(found, actions, ACTION | _POLICY)
+        table = self._weights(self.table(found, actions, column), actions)
+        if column is None and table.shape in vectors:
+            return self.action_codes([label(action) for action in table.flat], found.name)
+        return table
+
+    def action_codes(self, chosen: Sequence[str], name: str, written: bool = True) -> np.ndarray:
+        """The position of each action. A table that is `written` out may use the model's labels."""
+        actions, given = self.actions, set(chosen)
+        own_labels = counts_from(actions) != 0
+        if not all(map(is_integer, given)) or (written and own_labels and given <= set(actions)):
+            return codes(respell(chosen, actions), actions, name)
+        first = self.first_action
+        from_0, from_1 = (given <= set(numbered(len(actions), first)) for first in (0, 1))
+        if first is None and from_1:
+            likely = self.matlab or counts_from(actions) == 1
+            if likely == from_0:
+                raise InputError(
+                    f"{name}: no action is numbered 0, so they may count from 1. Pass "
+                    "first_action=1 if they do" + (", or first_action=0 if not." if from_0 else ".")
+                )
+            first = int(likely)
+        return codes(chosen, numbered(len(actions), first or 0), name)
 
     def law(self, source: Any, argument: str) -> Any:
         if isinstance(source, str) and (
@@ -96,23 +120,29 @@ class PerState:
         ):
             return source
         n = len(self.states)
-        found = self._load(source, Wanted(argument, {(n,), (n, 1), (1, n)}.__contains__, _LAW))
+        found = self.load(source, Wanted(argument, {(n,), (n, 1), (1, n)}.__contains__, "law"))
         if not isinstance(found, Sheet):
             return dense(found).ravel() if files.is_path(source) else found
         table = by_state(found, self.states, {1})
-        if len(table.values) == 1 and set(table.columns or [""]) <= set(self.states):
-            table = Table(table.name, table.values.T, table.columns, None)
-        if table.rows and table.values.shape[1] == 1 and len(table.rows) < n:
-            rows = codes(respell(table.rows, self.states), self.states, table.name)
-            return np.bincount(rows, table.values[:, 0], n)
-        return aligned(table, self.states, names=_LAW).ravel()
+        heads = dict(zip(table.data, table.heads or (), strict=False))
+        if len(found.body) == 1 and heads and set(heads.values()) <= set(self.states):
+            rows = table.heads
+        else:
+            named = [j for j, head in heads.items() if _names_a_law(head)]
+            table = table._replace(data=named[:1] or table.data)
+            rows = table.rows if len(table.data) == 1 else None
+        if rows and len(rows) < n:
+            weights = np.nan_to_num(found.numbers(table.data)).ravel()
+            return np.bincount(matched(rows, self.states, found.name), weights, n)
+        return self._weights(table, None).ravel()
 
     def features(self, source: Any) -> Any:
         n = len(self.states)
-        wanted = Wanted("features", lambda shape: shape[-2:-1] == (n,), _FEATURES)
-        found = self._load(source, wanted)
+        wanted = Wanted("features", lambda shape: shape[-2:-1] == (n,), "features")
+        found = self.load(source, wanted)
         if isinstance(found, Sheet):
-            return aligned(by_state(found, self.states, None), self.states)
+            table = by_state(self._with_truth_as_numbers(found), self.states, None)
+            return table.sheet.filled(aligned(table, self.states), table.data)
         found = found if sparse.issparse(found) else real_array(found, "features")
         if found.shape in ((n,), (1, n)):
             return found.reshape(n, 1)
@@ -123,12 +153,32 @@ class PerState:
             )
         return found
 
-    def _load(self, source: Any, wanted: Wanted) -> Any:
+    def load(self, source: Any, wanted: Wanted) -> Any:
         return files.load(source, wanted, self.states, self.model, self.decimal_comma)
 
-    def _by_state(self, sheet: Sheet, columns: Sequence[str], names: set[str]) -> np.ndarray:
+    def table(self, sheet: Sheet, columns: Sequence[str], only: int | None) -> Table:
+        """A row per state, with one number or one for each of `columns`, or `only` that column."""
         table = by_state(sheet, self.states, {1, len(columns)})
-        heads = table.columns or ()
-        if columns is self.actions and counts_from(columns) == 0 and all(map(is_text, heads)):
-            return aligned(table, self.states, None, names)  # the model does not name its actions
-        return aligned(table, self.states, columns, names)
+        return table if only is None or only not in table.data else table._replace(data=[only])
+
+    def places(self, table: Table, columns: Sequence[str] | None) -> np.ndarray:
+        unnamed = columns is self.actions and counts_from(self.actions) == 0
+        if unnamed and all(map(is_text, table.heads or ())):
+            columns = None  # the model does not name its actions
+        return aligned(table, self.states, columns)
+
+    def _weights(self, table: Table, columns: Sequence[str] | None) -> np.ndarray:
+        """Probabilities, in which a gap is 0: their sums are checked later."""
+        values = np.zeros(table.sheet.body.shape)
+        values[:, table.data] = table.sheet.numbers(table.data)
+        places = self.places(table, columns)
+        if columns and places.shape[1] == 1:  # an action for each state
+            return table.sheet.filled(places, table.data)
+        return np.where(np.isnan(values), 0, values).ravel()[places]
+
+    def _with_truth_as_numbers(self, sheet: Sheet) -> Sheet:
+        body = sheet.body.copy()
+        for j in filter(sheet.holds_text, range(sheet.width)):
+            if sheet.values(j) != set(self.states):
+                body[:, j] = [TRUTH.get(str(cell).strip().casefold(), cell) for cell in body[:, j]]
+        return replace(sheet, body=body)

@@ -1,79 +1,135 @@
-"""A text file or a DataFrame as one thing: a header, if there is one, above a block of cells."""
+"""Any table as one thing: a header, if there is one, above a block of cells."""
 
-import re
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from tdjax.problem.advice import near
 from tdjax.problem.errors import InputError
-from tdjax.problem.readers.cells import is_integer, is_text, keyword, label, numbers
-from tdjax.problem.readers.labels import counts_from
+from tdjax.problem.readers.cells import (
+    is_gap,
+    is_integer,
+    is_text,
+    is_total,
+    label,
+    number,
+    numbers,
+)
+from tdjax.problem.readers.labels import counts_from, numbered
+from tdjax.problem.readers.roles import role_of
 from tdjax.problem.readers.text import Rows
 
 _SAMPLE = 50
-_TOTAL = re.compile(r"(?i:(grand )?totals?|sum):?|All")
 _KEEP_NA = "pandas.read_csv keeps a state called NA if given keep_default_na=False"
-SOURCE = {"from", "fromstate", "fromnodeid", "source", "src", "origin", "state", "s", "i", "u"}
-TARGET = {"to", "tostate", "tonodeid", "target", "dst", "dest", "destination", "j", "v"}
-TARGET |= {"next", "nextstate", "statenext", "snext", "s'", "s′", "sprime"}
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`header` has "" above row labels that have no name. `lines` numbers a text file's rows."""
+    """`header` has "" above row labels that have no name. `lines` numbers a file's rows."""
 
     name: str
     header: list[str] | None
     body: np.ndarray
-    lines: Sequence[int] | None = None
+    lines: Sequence[int] | np.ndarray
     delimiter: str = ","
+    above: Sequence[str] = ()  # as in `Rows`
+    blank: Sequence[int] = ()
+    indexed: bool = False  # a DataFrame, whose first column is its index
+    unoriented: bool = False  # whether the source leaves open which way is rows
 
     @property
     def width(self) -> int:
         return self.body.shape[1]
 
-    def where(self, row: int, column: int) -> str:
-        place = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
-        named = self.header and self.header[column]
-        return f"{self.name}, {place}, column " + (f'"{named}"' if named else str(column + 1))
+    @property
+    def names(self) -> list[str]:
+        """What to call each column: its name, or else its number from 1."""
+        return [head or str(j + 1) for j, head in enumerate(self.header or [""] * self.width)]
 
-    def find(self, names: Collection[str]) -> int | None:
-        """The first column that is called by one of these keywords."""
-        return next((j for j, name in enumerate(self.header or ()) if keyword(name) in names), None)
+    @property
+    def named(self) -> list[int]:
+        """The columns other than an index that the header leaves without a name."""
+        return [j for j in range(self.width) if not self.header or self.header[j]]
+
+    @property
+    def places(self) -> np.ndarray:
+        """A number for each cell, so that cells can be picked and ordered before they are read."""
+        return np.arange(self.body.size).reshape(self.body.shape)
+
+    def where(self, row: int, column: int) -> str:
+        named = self.header and self.header[column]
+        place = f"{self.name}, {'row' if self.indexed else 'line'} {self.lines[row]}, column "
+        return place + (f'"{named}"' if named else str(column + 1))
+
+    def rows(self, which: np.ndarray) -> Self:
+        return replace(self, body=self.body[which], lines=np.asarray(self.lines)[which])
+
+    def kind(self, column: int) -> str:
+        """Whether a column holds "names" or "whole" numbers, as labels do, or other "numbers"."""
+        cells = [label(cell) for cell in self.sample(column) if not is_gap(cell)]
+        if any(map(is_text, cells)):
+            return "names"
+        return "whole" if all(map(is_integer, cells)) else "numbers"
 
     def holds_text(self, column: int) -> bool:
         """Whether most cells are text. One bad cell leaves it a column of numbers."""
-        filled = [cell for cell in self._sample(column) if cell.strip()]
+        filled = [cell for cell in self.sample(column) if not is_gap(cell)]
         return 2 * sum(map(is_text, filled)) > len(filled)
 
     def holds_integers(self, column: int) -> bool:
-        return all(map(is_integer, self._sample(column)))
+        return all(map(is_integer, self.sample(column)))
 
     def uses_decimal_commas(self) -> bool:
-        return any("," in c and not is_text(c) for j in range(self.width) for c in self._sample(j))
+        return any("," in c and not is_text(c) for j in range(self.width) for c in self.sample(j))
+
+    def sample(self, column: int) -> list[str]:
+        return [str(cell) for cell in self.body[:_SAMPLE, column]]
+
+    def values(self, column: int) -> set[str]:
+        return set(map(label, set(self.body[:, column].tolist())))
 
     def labels(self, column: int) -> list[str]:
         cells = self.body[:, column].tolist()
         spelled = {cell: label(cell) for cell in set(cells)}
         for cell, text in spelled.items():
             if not text or cell is None or cell != cell:
-                remedy = "Give every row one" if self.lines else _KEEP_NA
+                remedy = _KEEP_NA if self.indexed else "Give every row one, and delete subtotals"
                 place = self.where(cells.index(cell), column)
                 raise InputError(f"{place}: a label is missing. {remedy}.")
-        return [spelled[cell] for cell in cells]
+        return list(map(spelled.__getitem__, cells))
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        cells = self.body[:, columns]
-        return numbers(cells, lambda i, j: self.where(i, columns[j]), self.delimiter == ";")
+        """These columns' numbers, with NaN for gaps."""
 
-    def _sample(self, column: int) -> list[str]:
-        return [str(cell) for cell in self.body[:_SAMPLE, column]]
+        def where(k: int) -> str:
+            return self.where(k // len(columns), columns[k % len(columns)])
+
+        return numbers(self.body[:, columns], where, self.delimiter == ";")
+
+    def filled(self, places: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """The numbers at these places, which lie in `columns`. None of them may be a gap."""
+        values = np.zeros(self.body.shape)
+        values[:, columns] = self.numbers(columns)
+        found = values.ravel()[places]
+        if np.isnan(found).any():
+            raise self.gap(*divmod(places[np.isnan(found)][0], self.width))
+        return found
+
+    def gap(self, row: int, column: int) -> InputError:
+        cell = str(self.body[row, column]).strip()
+        found = f'"{cell}" is not a number' if cell else "the cell is empty"
+        return InputError(
+            f"{self.where(row, column)}: {found}. Fill it in, with 0 if that is meant."
+        )
+
+    def notice(self, what: str) -> None:
+        warnings.warn(f"{self.name}: left out {what}.", stacklevel=2)
 
 
-def from_frame(frame: Any, name: str) -> Sheet:
+def from_frame(frame: Any, name: str, states: Sequence[str] | None = None) -> Sheet:
     """A pandas DataFrame or Series, laid out as `to_csv` would write it."""
     if frame.ndim == 1:
         frame = frame.to_frame()
@@ -83,50 +139,71 @@ def from_frame(frame: Any, name: str) -> Sheet:
         raise InputError(f"{name} is empty. It must hold a table of numbers.")
     if hasattr(frame, "sparse"):
         raise InputError(f"{name}: a sparse DataFrame would be made dense. Pass .sparse.to_coo().")
-    header = ["", *map(_heading, frame.columns)]
-    if keyword(str(frame.index.name)) in SOURCE and TARGET.intersection(map(keyword, header)):
-        header[0] = "from"
+    header = [_heading(head) for head in (frame.index.name or "", *frame.columns)]
     body = np.column_stack([frame.index.to_numpy(object), frame.to_numpy(object)])
-    return _without_totals(Sheet(name, header, body))
+    return _without_totals(Sheet(name, header, body, np.arange(len(body)), indexed=True), states)
 
 
 def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
     """Tell the header from the data. `states` is None for the model, which defines them."""
     first, rest = rows.cells[0], rows.cells[1:]
-    if rest and len(first) < len(rest[0]):  # R writes no cell above the row labels
-        first = ["", *first]
+    if rest and len(first) < len(rest[0]):
+        first = _widened(rows)
     cells = np.array([first, *rest], dtype=object)
-    sheet = _without_totals(Sheet(rows.name, None, cells, rows.lines, rows.delimiter))
-    cells = sheet.body
+    sheet = Sheet(rows.name, None, cells, rows.lines, rows.delimiter, rows.above, rows.blank)
     used = [j for j in range(sheet.width) if any(map(str.strip, cells[:, j]))]
     header = [_heading(first[j]) for j in used]
     below = replace(sheet, header=header, body=cells[1:, used], lines=rows.lines[1:])
-    if _has_header(below, states):
+    if _has_header(_without_totals(below, states, quietly=True), states):
         if not rest:
             raise InputError(f"{rows.name} has a header but no rows. It must hold numbers.")
-        return _without_totals(below)
+        return _without_totals(below, states)
 
-    named = replace(sheet, header=[label(cell) for cell in rows.comment])
-    if len(rows.comment) == sheet.width and (
-        None not in (named.find(SOURCE), named.find(TARGET))
-        or (sheet.holds_text(0) and set(map(label, cells[:, 0])) <= set(named.header or ()))
+    above = [label(cell) for cell in rows.above]
+    if len(above) == sheet.width and (
+        len(set(map(role_of, above)) - {None}) > 1
+        or (sheet.holds_text(0) and sheet.values(0) <= set(above))
     ):
-        return named
+        return _without_totals(replace(sheet, header=above), states)
+    sheet = _without_totals(sheet, states)
     # An empty last column is a stray delimiter, unless a square matrix needs it for zeros.
-    square = len(cells) + sheet.holds_text(0)
-    return replace(sheet, body=cells[:, : max(used[-1] + 1, square * (square <= sheet.width))])
+    square = (len(sheet.body) + sheet.holds_text(0)) * (states is None)
+    return replace(sheet, body=sheet.body[:, : max(used[-1] + 1, square * (square <= sheet.width))])
 
 
-def _without_totals(sheet: Sheet) -> Sheet:
-    """Leave out a last row and a last column of totals, as spreadsheets and crosstab add."""
-    body, header = sheet.body, sheet.header
-    if len(body) > 1 and any(_TOTAL.fullmatch(label(cell)) for cell in body[-1, [0, -1]]):
-        warnings.warn(f"{sheet.name}: left out the last row, which holds totals.", stacklevel=2)
-        body = body[:-1]
-    if header and len(header) > 3 and _TOTAL.fullmatch(header[-1]):
-        warnings.warn(f"{sheet.name}: left out the last column, which holds totals.", stacklevel=2)
-        body, header = body[:, :-1], header[:-1]
-    return replace(sheet, header=header, body=body)
+def _widened(rows: Rows) -> list[str]:
+    """A header that is one cell short: R writes none above the row labels."""
+    first, rest = rows.cells[0], rows.cells[1:]
+    if not any(row[-1].strip() for row in rest):
+        return [*first, ""]
+    side = [row[0] for row in rest]
+    cut = rows.delimiter == "," and all(is_integer(row[-2]) and row[-1].isdigit() for row in rest)
+    if len(set(side)) < len(side) or (cut and not set(side) <= set(first)):
+        raise InputError(
+            f"{rows.name}, line {rows.lines[0]}: {len(first)} names stand above {len(first) + 1} "
+            "columns. Name every column, and write any decimal commas as points."
+        )
+    return ["", *first]
+
+
+def _without_totals(sheet: Sheet, states: Sequence[str] | None, quietly: bool = False) -> Sheet:
+    """Leave out a last row of totals, unless a state has that name. Matrices see to their own."""
+    if len(sheet.body) < 2:
+        return sheet
+    last = [number(str(cell)) or 0 for cell in sheet.body[-1]]
+    if states is None and not sheet.header and near(np.nansum(last)):
+        return sheet  # the last state of a matrix
+    for column in (0, -1):
+        name = label(sheet.body[-1, column])
+        if is_total(name) and name not in (states or sheet.header or ()):
+            others = sheet.rows(np.arange(len(sheet.body) - 1))
+            if not any(
+                name in others.values(j) for j in range(sheet.width) if others.holds_text(j)
+            ):
+                if not quietly:
+                    sheet.notice("the last row, which holds totals")
+                return others
+    return sheet
 
 
 def _has_header(sheet: Sheet, states: Sequence[str] | None) -> bool:
@@ -137,7 +214,10 @@ def _has_header(sheet: Sheet, states: Sequence[str] | None) -> bool:
     # A name above a column of numbers. A lone one may be a bad cell in a row of data.
     above = [is_text(c) for j, c in enumerate(first) if c and not sheet.holds_text(j)]
     if all(above) and any(map(is_text, first)):
-        return bool(above) or (all(first[1:]) and first[0] not in (states or ()))
+        if above or len(set(map(role_of, first)) - {None}) > 1:
+            return True
+        labels = states or set().union(*map(sheet.values, range(sheet.width)))
+        return all(first[1:]) and not any(cell in labels for cell in first)
 
     # Numbers that name columns: pandas' 0, 1, 2, ..., or the states themselves.
     corner = first[0] == "" or is_text(first[0])
@@ -145,16 +225,18 @@ def _has_header(sheet: Sheet, states: Sequence[str] | None) -> bool:
     side = [label(cell) for cell in sheet.body[:, 0]]
     if "" in names or len(set(names)) < len(names):
         return False
+    if [*map(role_of, first[:2])] == ["from", "action"] and first[0] not in side:
+        return counts_from(first[2:4]) is not None  # an MDP with a column for each state
     if corner and (first[0] == "" or not sheet.holds_text(0)):
         related = set(names) <= set(side) or set(side) <= set(names) or counts_from(names) == 0
-        related |= set(names) == set(states or ())
+        related |= set(names) == set(states or ()) or side == numbered(len(names))
         return related and "" not in side and len(set(side)) == len(side) > 1
     if counts_from(names) is None and set(names) != set(states or (side if corner else ())):
         return False
     decimals = not any(sheet.holds_integers(j) for j in range(corner, sheet.width))
-    if len(sheet.body) == len(states or names):
+    if len(states or names) in (len(sheet.body), len(sheet.body) + len(sheet.blank)):
         return len(names) > 1 or (decimals and names == ["0"])
-    return decimals and len(names) > 2 and names[0] == "0" and not corner
+    return decimals and len(names) > 2 and names == numbered(sheet.width)
 
 
 def _heading(cell: object) -> str:

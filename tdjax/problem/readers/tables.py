@@ -1,73 +1,68 @@
-"""Tables with a row per state: finding their labels, and ordering the numbers by them."""
+"""Tables with a row per state: finding their labels, and ordering the cells by them."""
 
-import warnings
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from tdjax.problem.errors import InputError
-from tdjax.problem.readers.cells import is_text, keyword, label
-from tdjax.problem.readers.labels import (
-    check_distinct,
-    counts_from,
-    is_default,
-    order,
-    quoted,
-    respell,
-)
+from tdjax.problem.readers.cells import is_text, is_total, label
+from tdjax.problem.readers.labels import counts_from, order, quoted
+from tdjax.problem.readers.roles import keyword, role_of
 from tdjax.problem.readers.sheet import Sheet
 
-_LABEL = {"state", "states", "stateid", "id", "index", "label", "name", "from"}
+_ROW_NUMBER = {"stateid", "id", "index", "idx", "level0", "row", "rownumber"}
+_LABEL = _ROW_NUMBER | {"state", "states", "label", "name", "from"}
 
 
 class Table(NamedTuple):
-    name: str
-    values: np.ndarray
-    rows: Sequence[str] | None
-    columns: Sequence[str] | None
+    """The columns of a sheet that hold its numbers, and the column that labels its rows."""
+
+    sheet: Sheet
+    data: list[int]
+    key: int | None
+
+    @property
+    def rows(self) -> list[str] | None:
+        return None if self.key is None else self.sheet.labels(self.key)
+
+    @property
+    def heads(self) -> list[str] | None:
+        return self.sheet.header and [self.sheet.header[j] for j in self.data]
 
 
-def transition_matrix(sheet: Sheet) -> tuple[Any, Sequence[str] | None]:
-    """The square matrix and its states: those of the rows, then any that only a column names."""
-    header = sheet.header
-    if header is None:
-        labelled = sheet.width == len(sheet.body) + 1 and sheet.holds_integers(0)
-    else:
-        labelled = is_text(header[0]) and not _cells(sheet, 0).isdisjoint(header[1:])
-    name, values, rows, columns = _table(sheet, header or (), labelled)
-    for axis, labels in (("row", rows), ("column", columns)):
-        check_distinct(labels or (), name, axis)
+def split(sheet: Sheet, known: Collection[str], first_is_labels: bool, notes: bool = True) -> Table:
+    """Tell the numbers from the labels, which are expected to be among `known`.
 
-    square = values.shape[0] == values.shape[1]
-    if rows and columns:
-        columns = respell(columns, rows)
-        if square and set(rows) != set(columns):
-            if is_default(columns, rows):
-                return values, rows
-            if is_default(rows, columns):
-                return values, columns
-        if set(rows).isdisjoint(columns):
-            raise InputError(
-                f"{name}: the rows are labelled {quoted(rows)}, but the columns {quoted(columns)}. "
-                "States are matched by label, so both must use the same names."
-            )
-        position = {state: i for i, state in enumerate(dict.fromkeys([*rows, *columns]))}
-        if len(position) > 2 * len(columns):
-            raise _not_square(name, values)
-        entries = sparse.coo_array(values)
-        target = np.array([position[state] for state in columns])[entries.col]
-        shape = (len(position), len(position))
-        return sparse.coo_array((entries.data, (entries.row, target)), shape), list(position)
-    if not square:
-        raise _not_square(name, values)
-    return values, rows or columns
+    `notes` lets other columns of text be left out. That is safe where the width is checked later.
+    """
+    header = sheet.header or []
+    text = [j for j in range(sheet.width) if sheet.holds_text(j)]
+    index = max(next((j for j, head in enumerate(header) if head), 0), sheet.indexed)
+    words = set().union(*map(sheet.values, text))  # a state may be called "index"
+    named = [j for j, head in enumerate(header) if keyword(head) in _LABEL and head not in words]
+    named = [j for j in named if sheet.kind(j) != "numbers"]
+
+    def merit(j: int) -> tuple[bool, int]:
+        shared = len(sheet.values(j).intersection(known))
+        return role_of(sheet.names[j]) == "from" and (shared > 0 or not text), shared
+
+    fallback = max(index - 1, 0) if index or first_is_labels else None
+    key = max(named + text, key=merit, default=fallback)
+    counters = [j for j in named if keyword(header[j]) in _ROW_NUMBER]
+    remarks = [j for j in text if header and (notes or role_of(header[j]) == "ignore")]
+    skipped = [j for j in counters + remarks if j != key and j >= index]
+    data = [j for j in range(index, sheet.width) if j != key and j not in skipped]
+    if not data:
+        raise InputError(f"{sheet.name}: found no column of numbers. Is it the right file?")
+    if skipped:
+        sheet.notice(f"column {quoted([header[j] for j in sorted(set(skipped))])}")
+    return Table(sheet, data, key)
 
 
 def by_state(sheet: Sheet, states: Sequence[str], widths: Collection[int] | None) -> Table:
     """The table of a sheet that has a row per state, and one of `widths` columns of numbers."""
-    keys = sheet.width > 1 and _cells(sheet, 0) == set(states)
+    keys = sheet.width > 1 and sheet.values(0) == set(states)
     if widths is not None and sheet.width not in widths and len(sheet.body) > 1:
         bare = sheet.header is None and all(map(sheet.holds_integers, range(sheet.width)))
         if bare and not keys and sheet.width == 2 and sheet.delimiter == ",":
@@ -75,85 +70,70 @@ def by_state(sheet: Sheet, states: Sequence[str], widths: Collection[int] | None
                 f"{sheet.name}: found two columns of whole numbers. If those are decimal commas, "
                 'write points; if the first column holds states, head it "state".'
             )
-        return _table(sheet, states, sheet.width - 1 in widths and sheet.holds_integers(0))
-    numbered = counts_from(sorted(states, key=lambda state: (len(state), state))) is not None
-    table = _table(sheet, states, keys and not numbered, notes=widths is not None)
-    fits_without = sheet.width > 1 and (widths is None or sheet.width - 1 in widths)
-    if table.rows is None and fits_without and _may_number_states(sheet, states):
-        raise InputError(
-            f"{sheet.name}: the first column has the states' numbers, so it may hold states or "
-            'data. Head it "state" if it holds states, or write 0.0, 1.0, … if it holds data.'
-        )
+        table = split(sheet, states, sheet.width - 1 in widths and sheet.holds_integers(0))
+    else:
+        numbered = counts_from(sorted(states, key=lambda state: (len(state), state))) is not None
+        table = split(sheet, states, keys and not numbered, notes=widths is not None)
+        if table.key is None and sheet.width > 1 and (widths is None or sheet.width - 1 in widths):
+            _refuse_state_numbers(sheet, states)
+        if table.key and table.data[0] == 0 and len(table.data) > 1:
+            _refuse_row_numbers(sheet)
+    if (heads := table.heads) and len(heads) > 2 and heads[-1] not in states and has_totals(table):
+        sheet.notice("the last column, which holds totals")
+        return table._replace(data=table.data[:-1])
     return table
 
 
-def _may_number_states(sheet: Sheet, states: Sequence[str]) -> bool:
-    """Whether a first column that was read as data could as well say which state a row is for."""
-    numbered_columns = sheet.header is not None and not is_text(sheet.header[0])
-    if numbered_columns or len(sheet.body) != len(states) or not sheet.holds_integers(0):
+def has_totals(table: Table) -> bool:
+    """Whether the last column is called a total, and is one."""
+    if not is_total(table.sheet.names[table.data[-1]]):
         return False
-    column = [label(cell) for cell in sheet.body[:, 0]]
-    if len(states) <= 2:  # A column 1, 0 is far more likely to be data.
-        return column == list(states)
-    return set(column) == set(states) or (sheet.header is None and counts_from(column) is not None)
+    values = np.nan_to_num(table.sheet.numbers(table.data))
+    return np.allclose(values[:, :-1].sum(axis=1), values[:, -1], rtol=0.011, atol=0)
+
+
+def _refuse_row_numbers(sheet: Sheet) -> None:
+    if len(sheet.body) > 2 and counts_from([str(c).strip() for c in sheet.body[:, 0]]) is not None:
+        raise InputError(
+            f"{sheet.name}: column {sheet.names[0]} counts the rows, so it may hold row numbers or "
+            'data. Head it "index" to leave it out, or write 1.0, 2.0, … if it holds data.'
+        )
+
+
+def _refuse_state_numbers(sheet: Sheet, states: Sequence[str]) -> None:
+    """A column that was read as data could as well say which state a row is for."""
+    if (sheet.header and not is_text(sheet.header[0])) or len(sheet.body) != len(states):
+        return
+    for j in filter(sheet.holds_integers, range(sheet.width) if sheet.header else [0]):
+        column = [label(cell) for cell in sheet.body[:, j]]
+        counts = sheet.header is None and counts_from(column) is not None
+        shuffled = set(column) == set(states) and (j == 0 or column != list(states))
+        # With two states, a column 1, 0 is far more likely to be data.
+        if (counts or shuffled) if len(states) > 2 else (j == 0 and column == list(states)):
+            raise InputError(
+                f"{sheet.name}: column {sheet.names[j]} has the states' numbers, so it may hold "
+                'states or data. Head it "state" if it holds states, or write 0.0, 1.0, … if it '
+                "holds data."
+            )
 
 
 def aligned(
-    table: Table,
-    states: Sequence[str],
-    columns: Sequence[str] | None = None,
-    names: Collection[str] = (),
+    table: Table, states: Sequence[str], columns: Sequence[str] | None = None
 ) -> np.ndarray:
-    """Rows in the order of `states`. Columns are matched to `columns`, unless one of them has a
-    name from `names` and so is all that is wanted."""
-    name, values, rows, heads = table
-    named = [j for j, head in enumerate(heads or ()) if keyword(head) in names]
-    if named and not set(heads or ()) <= set(columns or ()):
-        values = values[:, named[:1]]
-    elif values.shape == (1, len(states)) and len(states) > 1:
-        values, rows = values.T, heads
+    """The places of the table's cells, with rows in the order of `states`, and so `columns`."""
+    sheet, rows, heads = table.sheet, table.rows, table.heads
+    places, name = sheet.places[:, table.data], sheet.name
+    if rows is None and sheet.blank and len(places) + len(sheet.blank) == len(states):
+        raise InputError(f"{name}, line {sheet.blank[0]}: the row is empty. Fill it in.")
+    if places.shape == (1, len(states)) and len(states) > 1:
+        places, rows = places.T, heads
     elif columns and heads and len(heads) > 1:
-        values = values[:, order(heads, columns, name, "column")]
-    elif columns is states and values.shape[1] == len(states) and rows:
-        values = values[:, order(rows, states, name, "row")]  # bare columns follow the rows
-    if rows is None and len(values) != len(states):
+        places = places[:, order(heads, columns, name, "column")]
+    elif columns is states and places.shape[1] == len(states) and rows:
+        places = places[:, order(rows, states, name, "row")]  # bare columns follow the rows
+    if rows is None and len(places) != len(states):
         raise InputError(
-            f"{name}: found {len(values)} rows of {values.shape[1]} numbers for {len(states)} "
+            f"{name}: found {len(places)} rows of {places.shape[1]} numbers for {len(states)} "
             "states. Give one row for each state. If the first line is a header, put names in it."
         )
-    return values[order(rows, states, name, "row")]
-
-
-def _table(sheet: Sheet, known: Sequence[str], first_is_labels: bool, notes: bool = True) -> Table:
-    """Split a sheet into numbers and labels, which are expected to be among `known`.
-
-    `notes` lets other columns of text be left out. That is safe where the width is checked later.
-    """
-    header = sheet.header
-    text = [j for j in range(sheet.width) if sheet.holds_text(j)]
-    unnamed = next((j for j, head in enumerate(header or ()) if head), 0)  # leading index columns
-    key = sheet.find(_LABEL)
-    if key is None or (text and key not in text and _cells(sheet, key).isdisjoint(known)):
-        key = max(text, key=lambda j: len(_cells(sheet, j).intersection(known)), default=None)
-    if key is None and (unnamed or first_is_labels):
-        key = max(unnamed - 1, 0)
-    skipped = [j for j in text if j != key and j >= unnamed] if header and notes else []
-    data = [j for j in range(unnamed, sheet.width) if j != key and j not in skipped]
-    if not data:
-        raise InputError(f"{sheet.name}: found no column of numbers. Is it the right file?")
-    if header and skipped:
-        names = quoted([header[j] for j in skipped])
-        warnings.warn(f"{sheet.name}: left out the text in column {names}.", stacklevel=2)
-    rows = None if key is None else sheet.labels(key)
-    return Table(sheet.name, sheet.numbers(data), rows, header and [header[j] for j in data])
-
-
-def _cells(sheet: Sheet, column: int) -> set[str]:
-    return set(map(label, sheet.body[:, column]))
-
-
-def _not_square(name: str, values: np.ndarray) -> InputError:
-    return InputError(
-        f"{name}: found {values.shape[0]} rows of {values.shape[1]} numbers. A transition matrix "
-        'is square, and an edge list has the header "from,to,probability".'
-    )
+    return places[order(rows, states, name, "row")]

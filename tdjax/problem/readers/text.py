@@ -4,16 +4,24 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from tdjax.problem.errors import InputError
-from tdjax.problem.readers.cells import is_text
+from tdjax.problem.readers.cells import is_integer, is_text
+from tdjax.problem.readers.roles import role_of
 
 MAX_BYTES = 300_000_000
 _SAMPLE = 20  # rows that are enough to see how a table is laid out
 # "#1" is a label and "#DIV/0!" a spreadsheet's error; neither begins a comment.
-_COMMENT = re.compile(r"\s*(?:[#%]+(?![\d,;]|N/A|[A-Z/0]+[!?])|//|```|sep=)(.*)")
+_COMMENT = re.compile(
+    r"\s*(?:[#%]+(?![\d,;]|N/A|[A-Z/0]+[!?])|//|```|sep=|[-=+|: ]*---[-=+|: ]*$)(.*)"
+)
+_PRINTED = re.compile(
+    r"\s*(?:\w+ *(?:=|<-)\s*)?(?:[\w.]+\()?(\[[\[\s]*[-+.\d][^\"']*\])[^\]\d]*\d*\)?;?\s*"
+)
+_FACTOR = re.compile(r"^ *(1\.0+e[-+]\d+) +\* *$", re.MULTILINE)
 
 
 class Rows(NamedTuple):
@@ -22,7 +30,8 @@ class Rows(NamedTuple):
     name: str
     cells: list[list[str]]
     lines: list[int]
-    comment: list[str]  # the cells of the comment just above, where NumPy and SNAP put a header
+    above: list[str]  # the comment or title just above, where NumPy and SNAP put a header
+    blank: list[int]  # the lines of a row's width whose cells are all empty
     delimiter: str
 
 
@@ -42,37 +51,67 @@ def read_text(path: Path) -> str:
 
 def read_rows(path: Path, decimal_comma: bool = False) -> Rows:
     """Split a file into cells. With `decimal_comma`, a line such as 1,5 is one number."""
-    lines = read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = _plain(read_text(path).replace("\r\n", "\n").replace("\r", "\n")).split("\n")
     comments = {i: found[1] for i, line in enumerate(lines) if (found := _COMMENT.match(line))}
     for i in comments:
         lines[i] = ""
     content = [line for line in lines if line.strip(" \t,;")]
     if any("\0" in line for line in content[:_SAMPLE]):
-        raise InputError(f"{path} is not text. Use CSV, TSV, .npy, .npz, .mat or .mtx.")
+        raise InputError(f"{path} is not text. Use CSV, .json, .xlsx, .npy, .npz, .mat or .mtx.")
     try:
         delimiter = _delimiter(content[-_SAMPLE:], decimal_comma)
-        split = _split(lines, delimiter)
-        rows = {line: row for line, row in split if any(map(str.strip, row))}
+        rows = table(str(path), _split(lines, delimiter), delimiter)
     except csv.Error as error:
         raise InputError(f"{path}: {error}. Look for a quote that is not closed.") from None
-    if not rows:
-        raise InputError(f"{path} is empty. It must hold a table of numbers.")
+    if comment := comments.get(rows.lines[0] - 2, "").strip():
+        return rows._replace(above=next(_split([comment], delimiter))[1])
+    return rows
 
-    numbered, cells = list(rows), list(rows.values())
+
+def table(name: str, numbered: Iterable[tuple[int, list[str]]], delimiter: str) -> Rows:
+    """The table among rows of cells that come with their line numbers."""
+    cells, lines, blank = [], [], []
+    for line, row in numbered:
+        if any(map(str.strip, row)):
+            cells.append(row)
+            lines.append(line)
+        elif row and delimiter != " ":
+            blank.append(line)
+    if not cells:
+        raise InputError(f"{name} is empty. It must hold a table of numbers.")
     # A tie goes to the later rows, as titles come first.
     width = Counter(map(len, reversed(cells))).most_common(1)[0][0]
-    start = _start(cells[:_SAMPLE], numbered, width)
-    numbered, cells = numbered[start:], cells[start:]
+    start = _start(cells[:_SAMPLE], lines, width)
     for i, row in enumerate(cells):
         if len(row) > width and not any(map(str.strip, row[width:])):
             del row[width:]
-        elif len(row) != width and (i, len(row)) != (0, width - 1):
+        if len(row) == width or (i == start and len(row) == width - 1):
+            continue
+        # Numbers above the table are no title, unless they give its size, as PRISM's do.
+        is_size = all(map(is_integer, row)) and row[-1] == str(len(cells) - start)
+        if i >= start or not (is_size or any(map(is_text, row))):
             raise InputError(
-                f"{path}, line {numbered[i]}: {len(row)} cells, where other lines have {width}. "
+                f"{name}, line {lines[i]}: {len(row)} cells, where other lines have {width}. "
                 "Every row needs as many. Is the file cut short, or does a label need quotes?"
             )
-    above = comments.get(numbered[0] - 2, "").strip()
-    return Rows(str(path), cells, numbered, next(_split([above], delimiter))[1], delimiter)
+    above = cells[start - 1] if start and lines[start - 1] == lines[start] - 1 else []
+    blank = [line for line in blank if line > lines[start]]
+    return Rows(name, cells[start:], lines[start:], above, blank, delimiter)
+
+
+def _plain(text: str) -> str:
+    """Undo the ways in which R, NumPy and MATLAB print a matrix."""
+    if "[,1]" in text[:1000] or "[1,]" in text[:1000]:
+        return re.sub(r"\[,?(\d+),?\]", r"\1", text)
+    if "[" in text[:100] and (printed := _PRINTED.fullmatch(text)):
+        nested = printed[1].count("]") > 1  # then a row may run over several lines
+        rows = printed[1].replace("\n", " ") if nested else printed[1]
+        return re.sub(r"[\[,]", " ", re.sub(r"[\];]", "\n", rows))
+    if factor := _FACTOR.search(text[:1000]):
+        scale, below = Decimal(factor[1]), text[factor.end() :]
+        scaled = re.sub(r"\d+\.\d+", lambda found: f"{Decimal(found[0]) * scale:f}", below)
+        return text[: factor.start()] + scaled
+    return text
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -96,10 +135,11 @@ def _delimiter(sample: list[str], decimal_comma: bool) -> str:
         even = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
         # Commas and spaces also stand inside cells; tabs and semicolons hardly ever do.
         telling = delimiter in "\t;" and f",{delimiter}" not in sample[-1]
+        telling |= delimiter == "|" == sample[-1][0]
         cells = [cell for row in rows for cell in row if cell.strip()]
         return even, telling, len(cells) - 2 * sum(map(is_text, cells))
 
-    used = [d for d in "\t;, " if any(len(row) > 1 for _, row in _split(sample[-2:], d))]
+    used = [d for d in "\t;|, " if any(len(row) > 1 for _, row in _split(sample[-2:], d))]
     return max(used, key=score) if len(used) > 1 else (used or ["\t"])[0]
 
 
@@ -107,18 +147,25 @@ def _start(rows: list[list[str]], lines: list[int], width: int) -> int:
     """Where the table begins: at the fullest row of names above the data, or else at the data."""
     filled = [[j for j, cell in enumerate(row) if cell.strip()] for row in rows]
     used = min(width, max(columns[-1] for columns in filled[-2:]) + 1)
+    full = used - min(columns[0] for columns in filled)  # a table may begin in any column
     headers, with_numbers = {}, []
     for i, (row, columns) in enumerate(zip(rows, filled, strict=True)):
         texts = sum(is_text(row[j]) for j in columns)
         side = [below[0] for below in rows[i + 1 :]]
+        roles = len({role_of(row[j]) for j in columns} - {None}) if texts else 0
         # R writes no cell above its row labels, which are names or 1, 2, ...
-        labelled = side[:2] == ["1", "2"] or all(map(is_text, side)) or set(side) & set(row)
+        labelled = side[:2] == ["1", "2"] or all(map(is_text, side)) or bool(set(side) & set(row))
+        labelled = roles > 1 or (labelled and len(set(side)) == len(side))
         fits = len(columns) <= width and (len(row) >= width or (len(row) == width - 1 and labelled))
         spans = len(row) < width or columns[-1] >= used - 1
         if fits and texts < len(columns):
             with_numbers.append(i)
-            if texts == 0 or len(columns) >= used:
+            if texts == 0 or len(columns) >= full:
                 break
-        elif fits and columns != [0] and len(columns) >= used - 1 and spans:
-            headers[i] = (texts, i > 0 and lines[i] > lines[i - 1] + 1)  # a gap ends a title
+        elif fits and columns != [used - full] and len(columns) >= full - 1 and spans:
+            headers[i] = (
+                texts,
+                roles > 1,
+                i > 0 and lines[i] > lines[i - 1] + 1,
+            )  # a gap ends a title
     return max(headers, key=headers.__getitem__, default=min(with_numbers, default=0))

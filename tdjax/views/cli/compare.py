@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+import typer
+
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
@@ -27,6 +29,7 @@ EXTRA_INPUTS = {
 
 
 def compare(
+    context: typer.Context,
     model: o.Model,
     rewards: o.Rewards = None,
     features: o.Features = None,
@@ -35,6 +38,9 @@ def compare(
     normalize: o.Normalize = False,
     episodic: o.Episodic = False,
     restart: o.Restart = None,
+    columns: o.Columns = None,
+    layout: o.Layout = None,
+    first_action: o.FirstAction = None,
     method: o.Method = None,
     c: o.C = None,
     tau: o.Tau = None,
@@ -48,7 +54,7 @@ def compare(
     json: o.Json = False,
 ) -> None:
     """Measure the published methods side by side, on the same paths."""
-    problem = load_problem(model, rewards, features, gamma, policy, normalize, episodic, restart)
+    problem = load_problem(context.params)
     problem.require_single("compare")
     methods = load_method(problem, method, c, tau) if method else _table(problem, c, tau, steps)
     result = tdjax.simulate(

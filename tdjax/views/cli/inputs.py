@@ -1,14 +1,17 @@
 """From the words on a command line to a problem and its methods."""
 
 import inspect
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.views.cli.options import numbers
+from tdjax.views.cli.output import printable
 
 FILE_GAMMA = 0.9
+READING = ("rewards", "normalize", "episodic", "restart", "columns", "layout", "first_action")
 
 
 class Problem(NamedTuple):
@@ -35,34 +38,25 @@ class Problem(NamedTuple):
         )
 
 
-def load_problem(
-    model: str,
-    rewards: str | None,
-    features: str | None,
-    gamma: list[str] | None,
-    policy: str | None,
-    normalize: bool,
-    episodic: bool,
-    restart: str | None,
-) -> Problem:
+def load_problem(given: Mapping[str, Any]) -> Problem:
+    """From a command's options, by name. It says how a file was read, unless JSON is to."""
     from tdjax.problem import catalogue
 
-    gammas = numbers("gamma", gamma)
+    model, features, policy = given["model"], given["features"], given["policy"]
+    gammas = numbers("gamma", given["gamma"])
     first, others = gammas[0] if gammas else None, gammas[1:]
-    reading: dict[str, Any] = {
-        "rewards": rewards,
-        "normalize": normalize,
-        "episodic": episodic,
-        "restart": restart,
-    }
+    reading = {name: given[name] for name in READING}
     phi = None
     if not Path(model).is_file() and catalogue.is_builtin_model(model):
-        if unused := [f"--{name}" for name, value in reading.items() if value]:
+        if unused := [f"--{name.replace('_', '-')}" for name, value in reading.items() if value]:
             raise InputError(f"{model} is built in and complete. Leave out {' and '.join(unused)}.")
         mrp, phi = catalogue.builtin_model(model, first, policy)
     else:
         discount = FILE_GAMMA if first is None else first
         mrp = tdjax.read_mrp(model, gamma=discount, policy=policy, **reading)
+        if not given["json"]:
+            sizes = f"{mrp.n_states:,} states, {len(mrp.outcomes.source):,} outcomes"
+            print(printable(f"Read {model} as {mrp.reading}; {sizes}"), end="\n\n")
     if features is not None:
         if not Path(features).is_file() and catalogue.is_builtin_features(features):
             phi = catalogue.builtin_features(features, mrp)

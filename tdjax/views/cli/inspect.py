@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
+import typer
+
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
@@ -36,6 +38,7 @@ NAMES = {
 
 
 def inspect(
+    context: typer.Context,
     model: o.Model,
     rewards: o.Rewards = None,
     features: o.Features = None,
@@ -44,6 +47,9 @@ def inspect(
     normalize: o.Normalize = False,
     episodic: o.Episodic = False,
     restart: o.Restart = None,
+    columns: o.Columns = None,
+    layout: o.Layout = None,
+    first_action: o.FirstAction = None,
     tau: o.Tau = None,
     c: Annotated[
         float | None, o.option("The c to certify; twice c_min by default.", "--c", metavar="X")
@@ -53,13 +59,12 @@ def inspect(
     json: o.Json = False,
 ) -> None:
     """Solve a problem exactly: its classes, π, mixing times, θ* and ω, and the theorem's bounds."""
-    from tdjax.problem.readers.model import MissingRewards
+    from tdjax.problem.readers.rewards import MissingRewards
 
-    reading = features, gamma, policy, normalize, episodic, restart
     try:
-        problem, paid = load_problem(model, rewards, *reading), True
+        problem, paid = load_problem(context.params), True
     except MissingRewards:
-        problem, paid = load_problem(model, "0", *reading), False
+        problem, paid = load_problem(context.params | {"rewards": "0"}), False
     problem.require_single("inspect")
 
     report = Report(problem.mrp)
@@ -82,6 +87,7 @@ class Report:
 
     def __init__(self, mrp: Any):
         self.labels, self.notes = mrp.labels, list[str]()
+        self.reading = output.reading(mrp)
         self.certificates: dict[str, Any] = {}
         self.fields: dict[str, Any] = {
             "states": mrp.n_states,
@@ -105,7 +111,7 @@ class Report:
         if json:
             bounds = {name: each.as_dict() for name, each in self.certificates.items()}
             extra = {**bounds, "notes": self.notes, "labels": self.labels}
-            output.print_json({"model": model, **self.fields, **extra})
+            output.print_json({"model": model, **self.reading, **self.fields, **extra})
         else:
             rows = ((NAMES[key], self._text(key, value)) for key, value in self.fields.items())
             output.print_table(None, [("model", model), *rows])

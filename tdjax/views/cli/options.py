@@ -62,11 +62,24 @@ Features = Annotated[
 Gamma = Annotated[
     list[str] | None, option("The discount; by default a built-in's own, or 0.9.", metavar="X")
 ]
-Policy = Annotated[str | None, option("For an MDP: a file, an array or 'uniform'.", metavar="FILE")]
+Policy = Annotated[
+    str | None, option("For an MDP: a file, an array, 'uniform' or 'logged'.", metavar="FILE")
+]
 Normalize = Annotated[bool, option("Rescale rows that hold counts or weights.", "--normalize")]
 Episodic = Annotated[bool, option("Absorbing states end an episode.", "--episodic")]
 Restart = Annotated[
     str | None, option("Where episodes begin: a state, a file or an array.", metavar="STATE")
+]
+Columns = Annotated[
+    str | None,
+    option("The column that plays each role, as from=s,to=sp,reward=r.", metavar="ROLE=NAME"),
+]
+Layout = Annotated[
+    str | None,
+    option("The order of the axes: to,from if transposed, or action,from,to.", metavar="AXES"),
+]
+FirstAction = Annotated[
+    int | None, option("Whether a policy counts actions from 0 or from 1.", metavar="N")
 ]
 
 Method = Annotated[

@@ -24,6 +24,12 @@ def _strict(value: Any) -> Any:
     return value
 
 
+def reading(mrp: Any) -> dict[str, Any]:
+    """For JSON: how the model's file was read, if it came from one."""
+    sizes = {"states": mrp.n_states, "outcomes": len(mrp.outcomes.source)}
+    return {"reading": mrp.reading._asdict() | sizes} if mrp.reading else {}
+
+
 def records(dataset: Any) -> list[dict[str, Any]]:
     """An xarray Dataset as one flat row for each of its cells."""
     frame = (dataset if dataset.dims else dataset.expand_dims("_")).to_dataframe().reset_index()

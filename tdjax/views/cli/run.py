@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
@@ -12,6 +14,7 @@ from tdjax.views.cli.summary import print_result
 
 
 def run(
+    context: typer.Context,
     model: o.Model,
     rewards: o.Rewards = None,
     features: o.Features = None,
@@ -20,6 +23,9 @@ def run(
     normalize: o.Normalize = False,
     episodic: o.Episodic = False,
     restart: o.Restart = None,
+    columns: o.Columns = None,
+    layout: o.Layout = None,
+    first_action: o.FirstAction = None,
     method: o.Method = None,
     c: o.C = None,
     tau: o.Tau = None,
@@ -65,7 +71,7 @@ def run(
     picture = None if plot is None else picture_path("plot", plot)
     if picture and out and picture.resolve() == Path(out).expanduser().resolve():
         raise InputError(f"plot: {plot!r} is also the result's file. Choose another name.")
-    problem = load_problem(model, rewards, features, gamma, policy, normalize, episodic, restart)
+    problem = load_problem(context.params)
     stops: Any = o.numbers("checkpoints", checkpoints)
     result = tdjax.simulate(
         problem.mrp,

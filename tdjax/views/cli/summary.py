@@ -15,6 +15,7 @@ def setting(name: str, result: Any) -> dict[str, Any]:
     gammas = [mrp.gamma for mrp in experiment.mrps]
     return {
         "model": name,
+        **output.reading(facts.mrp),
         "states": facts.mrp.n_states,
         "dim": facts.dim,
         "gamma": gammas if len(gammas) > 1 else gammas[0],

@@ -2,13 +2,16 @@
 
 from typing import Annotated, Any
 
+import typer
+
 from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 from tdjax.views.cli.inputs import load_method, load_problem
-from tdjax.views.cli.output import print_json, print_table, records, with_interval
+from tdjax.views.cli.output import print_json, print_table, reading, records, with_interval
 
 
 def tail(
+    context: typer.Context,
     model: o.Model,
     statistic: Annotated[
         str, o.option("potential, sup_norm or another error, such as value_error.", metavar="NAME")
@@ -31,6 +34,9 @@ def tail(
     normalize: o.Normalize = False,
     episodic: o.Episodic = False,
     restart: o.Restart = None,
+    columns: o.Columns = None,
+    layout: o.Layout = None,
+    first_action: o.FirstAction = None,
     method: o.Method = None,
     c: o.C = None,
     tau: o.Tau = None,
@@ -48,7 +54,7 @@ def tail(
     levels = o.numbers("level", level)
     if levels and (delta is not None or curve):
         raise InputError("level: give either --level, or --delta with or without --curve.")
-    problem = load_problem(model, rewards, features, gamma, policy, normalize, episodic, restart)
+    problem = load_problem(context.params)
     problem.require_single("tail")
     methods = load_method(problem, method, c, tau)
     methods = methods if isinstance(methods, list) else [methods]
@@ -77,7 +83,7 @@ def tail(
         rows += [{"method": repr(variant), **row} for row in records(found.drop_vars("step"))]
     if json:
         about = {"model": model, "gamma": problem.mrp.gamma, "steps": steps, "seed": seed}
-        print_json({**about, **found.attrs, "tails": rows})
+        print_json({**about, **reading(problem.mrp), **found.attrs, "tails": rows})
         return
     given, sought = ("delta", "level") if "delta" in found.coords else ("level", "probability")
     question = f"P({statistic} > level) after {steps:,} steps at γ = {problem.mrp.gamma}"

@@ -22,7 +22,6 @@ b,go,b,0.5,3,False
         ("from,to,probability\na,a,.25\na,b,.75\nb,a,1", "ab"),
         ("P (%),Target,Source,note\n25%,a,a,x\n75%,b,a,y\n100%,a,b,z", "ab"),
         (",from,to,chance\n0,a,a,.25\n1,a,b,.75\n2,b,a,1", "ab"),
-        ("von;nach;Anteil\na;a;0,25\na;b;0,75\nb;a;1", "ab"),
         ("a;a;0,25\na;b;0,75\nb;a;1,0", "ab"),
         ("a a .25\na b .75\nb a 1", "ab"),
         ("1,0,1\n0,0,.25\n0,1,.75", "01"),
@@ -46,7 +45,7 @@ def test_a_graph_without_weights(write, matrix, header):
 
 
 def test_outcomes_with_one_target_stay_apart(write):
-    path = write("from,to,probability,reward\ns0,s0,.25,-1\ns0,s0,.25,−9\ns0,s1,.5,0\ns1,s0,1,\n")
+    path = write("from,to,probability,reward\ns0,s0,.25,-1\ns0,s0,.25,−9\ns0,s1,.5,0\ns1,s0,1,0\n")
     source, _, probability, reward, _ = read_mrp(path, gamma=0.9).outcomes
     p, r = probability[source == 0], reward[source == 0]
     assert (p @ r, p @ (r + 2.5) ** 2) == (-2.5, 14.25)
@@ -107,11 +106,6 @@ def test_counts_are_normalized_per_action(write, matrix):
 def test_done_ends_an_episode(write):
     path = write("from,to,p,reward,done\na,a,.5,1,0\na,a,.5,3,TRUE")
     assert_allclose(read_mrp(path, gamma=1).value, [4])
-
-
-def test_unclear_probability_column(write):
-    with pytest.raises(ValueError, match='which of "x", "y" is the probability'):
-        read_mrp(write("from,to,x,y\na,a,1,1"), 0, gamma=0.9)
 
 
 def test_memory_follows_the_edges(write):

@@ -131,7 +131,7 @@ def test_refusals(write, text, message):
 
 
 def test_what_is_not_there_to_read(write, tmp_path):
-    with pytest.raises(ValueError, match="as CSV"):
+    with pytest.raises(ValueError, match=r"not a \.xlsx file"):
         read_mrp(write("PK", "chain.xlsx"), 0, gamma=0.9)
     with pytest.raises(ValueError, match="no file"):
         read_mrp(tmp_path / "absent.csv", 0, gamma=0.9)
