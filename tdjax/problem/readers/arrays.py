@@ -72,6 +72,8 @@ def read_array(found: Any, name: str, layout: tuple[str, ...]) -> Transitions:
     moves = options[0]
     if not layout:
         refuse_transposed(moves, name)
+    if is_by_action(found):  # its cells say nothing of how an array of rewards is laid out
+        moves = moves._replace(axes=moves.axes[1:])
     # In one order whatever the layout, so that sums round alike.
     return moves if moves.action is None else moves.select(np.argsort(moves.law, kind="stable"))
 

@@ -20,7 +20,7 @@ from tdjax.problem.validation import MAX_STATES
 
 MAX_ENTRIES = 250_000_000  # stored in one array: 2 GB of float64
 _MAT_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
-_DECIMAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_DECIMAL = r"-?+[0-9]++\.?+[0-9]*+(?:[eE][-+]?+[0-9]++)?+"
 
 
 class Stored(NamedTuple):
@@ -169,21 +169,20 @@ def _mat_parts(name: str, value: Any) -> dict[str, Stored]:
 def _mtx(path: Path) -> dict[str, Stored]:
     from scipy.io import mminfo, mmread
 
-    lines = [line for line in read_text(path).splitlines() if line.strip()]
-    start = 1 + next(i for i, line in enumerate(lines) if not line.startswith("%"))
-    head, body = "\n".join([*lines[:start], ""]), "\n".join([*lines[start:], ""])
+    text = read_text(path).replace("\r", "\n").replace("\t", " ")
+    banner, size, body = re.split(r"^ *(\d.*)\n", text + "\n", maxsplit=1, flags=re.MULTILINE)
+    head = banner.strip().partition("\n")[0] + f"\n{size}\n"
     rows, columns, entries, layout, field, _ = mminfo(io.BytesIO(head.encode()))
     _check_size(entries, (rows, columns))
-    if layout == "coordinate" and entries > len(lines) - start:
+    if layout == "coordinate" and entries > body.count("\n"):
         raise EOFError(f"its header claims {entries:,} entries")
     if field == "complex":
         raise _Refusal("holds complex values. They must be real numbers.")
 
     # SciPy stops reading a number at the first character that it does not expect.
-    fields = [r"\d+"] * 2 * (layout == "coordinate") + [_DECIMAL] * (field != "pattern")
-    entry = r"[ \t]+".join(fields)
-    if re.search(rf"^(?! *{entry}[ \t]*$).", body, re.MULTILINE):
-        cells = [line.split() for line in lines[start:]]
+    fields = ["[0-9]++"] * 2 * (layout == "coordinate") + [_DECIMAL] * (field != "pattern")
+    if not re.fullmatch(rf" *+(?:{' ++'.join(fields)} *+\n\s*+)*+", body):
+        cells = [row for row in map(str.split, body.split("\n")) if row]
         if odd := [row for row in cells if len(row) != len(fields)]:
             raise _Refusal(
                 f'"{" ".join(odd[0])}" must be {len(fields)} numbers, as the header says.'

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -69,31 +70,33 @@ def label(cell: object) -> str:
 
 def numbers(cells: np.ndarray, where: Callable[[int], str], commas: bool) -> np.ndarray:
     """Read cells, with NaN for gaps. `where` locates the kth; `commas` says they are decimal."""
-    if commas and (grouped := _grouped_by_points(cells)):
-        raise InputError(f'{where(list(cells.flat).index(grouped))}: "{grouped}" {_TWO_MARKS}')
-    try:
-        return cells.astype(float)
-    except (ValueError, TypeError):
-        flat = [str(cell) for cell in cells.flat]
+    if not commas:
+        with suppress(ValueError, TypeError):
+            return cells.astype(float)
+    flat = list(map(str, cells.flat))
 
     def fault(cell: str, problem: str) -> InputError:
         return InputError(f'{where(flat.index(cell))}: "{cell}" {problem}')
 
-    values = list(map(number, flat))
-    if None in values:
-        values = [math.nan if is_gap(c) else value for c, value in zip(flat, values, strict=True)]
-    if None in values:
-        raise fault(flat[values.index(None)], "is not a number. Write it like 0.25, 25% or 1/4.")
-    if with_comma := [cell for cell in flat if "," in cell]:
-        thousands = not commas and all(_GROUPED.fullmatch(cell.strip()) for cell in with_comma)
-        if thousands or any("." in cell for cell in flat):
-            raise fault(with_comma[0], _TWO_MARKS)
+    try:
+        values: list[float | None] = [float(cell.replace(",", ".") or "nan") for cell in flat]
+    except ValueError:
+        values = [math.nan if is_gap(cell) else number(cell) for cell in flat]
+        if None in values:
+            bad = flat[values.index(None)]
+            raise fault(bad, "is not a number. Write it like 0.25, 25% or 1/4.") from None
+    if doubtful := _doubtful_mark(flat, commas):
+        raise fault(doubtful, _TWO_MARKS)
     return np.array(values, dtype=float).reshape(cells.shape)
 
 
-def _grouped_by_points(cells: np.ndarray) -> str | None:
-    """A cell such as 1.200 among others such as 300, where no point is clearly decimal."""
-    if not all(_GROUPED.fullmatch(cell.strip()) for cell in cells.flat if "." in cell):
+def _doubtful_mark(cells: list[str], commas: bool) -> str | None:
+    """A cell whose comma or point may be a decimal mark, or may separate thousands."""
+    with_comma, with_point = ([cell for cell in cells if mark in cell] for mark in ",.")
+    if with_comma and with_point:
+        return with_comma[0]
+    foreign = with_point if commas else with_comma
+    if not foreign or not all(_GROUPED.fullmatch(cell.strip()) for cell in foreign):
         return None
-    tens = any(len(cell) > 1 and cell.isdigit() for cell in cells.flat)
-    return next((cell for cell in cells.flat if "." in cell), None) if tens else None
+    # A point is decimal unless whole numbers such as 300 stand beside 1.200.
+    return foreign[0] if not commas or any(len(c) > 1 and c.isdigit() for c in cells) else None

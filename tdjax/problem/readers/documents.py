@@ -53,7 +53,7 @@ def json_file(path: Path, states: Labels) -> dict[str, Stored]:
         value = value["data"]
     members = {"": value}
     if isinstance(value, dict) and not {"columns", "data"} <= value.keys():
-        depths = set(map(_depth, value.values()))
+        depths = {_depth(each) for each in value.values() if each != {}}
         if len(depths) > 1 or any(_is_array(each) and _depth(each) > 1 for each in value.values()):
             members = {key: each for key, each in value.items() if _depth(each)}
     return {

@@ -38,7 +38,7 @@ def bare(label: str) -> str:
 def label_column(sheet: Sheet) -> int | None:
     """The column whose cells mostly bear the header's names, as the row labels of a matrix do."""
     heads = {bare(head).casefold() for head in sheet.header or ()}
-    text = [j for j in range(sheet.width) if sheet.holds_text(j)] if sheet.header else []
+    text = sheet.text if sheet.header else []
     corner = sheet.header and not text and (sheet.header[0] == "" or is_text(sheet.header[0]))
     for j in [0] if corner else text:
         cells = [bare(label(cell)).casefold() for cell in sheet.sample(j)]
@@ -48,63 +48,50 @@ def label_column(sheet: Sheet) -> int | None:
     return None
 
 
-def read_matrix(sheet: Sheet, said: dict[int, str], layout: tuple[str, ...]) -> Transitions:
+def read_matrix(sheet: Sheet, said: dict[int, str], layout: tuple[str, ...] = ()) -> Transitions:
     if layout not in ((), MATRIX, TRANSPOSED):
         raise InputError(f'layout: {sheet.name} is a table, so it is "from,to" or "to,from".')
     table, at = _split(sheet, said)
     table = _without_margins(table)
-    sheet, rows, heads = table.sheet, table.rows, table.heads
-    values = sheet.numbers(table.data)
-    check_distinct(heads or (), sheet.name, "column")
-    actions = distinct(taken := sheet.labels(at["action"]) if "action" in at else [])
-    pairs = [", ".join(pair) for pair in zip(rows or (), taken, strict=False)]
-    check_distinct(
-        pairs or rows or (), sheet.name, "row", _BY_ACTION * (len(heads or ()) < len(values))
-    )
+    sheet, values = table.sheet, table.sheet.numbers(table.data)
+    taken = sheet.labels(at["action"]) if "action" in at else []
+    rows, heads = _labels(table, taken)
+    if (column := _reward_column(table, values, set(heads) - set(rows), heads)) is not None:
+        return read_matrix(sheet, said | {column: "reward"}, layout)
 
-    rows, heads = _matched(sheet.name, rows, heads, values.shape)
-    states = list(dict.fromkeys([*rows, *heads]))
-    rowless = set(heads) - set(rows)
-    extra = [k for k, head in enumerate(heads) if head in rowless]
-    if rewards := _check_extra(table, values, extra):
-        return read_matrix(sheet, said | {table.data[k]: "reward" for k in rewards}, layout)
-    row, column = np.nonzero(values)  # gaps too
-    weight = values[row, column]
-    if (gap := harmful_gap(column if layout == TRANSPOSED else row, weight)) is not None:
-        raise sheet.gap(row[gap], table.data[column[gap]])
-    row, column, weight = (x[~np.isnan(weight)] for x in (row, column, weight))
+    row, head = np.nonzero(values)  # gaps too
+    weight = values[row, head]
+    if (gap := harmful_gap(head if layout == TRANSPOSED else row, weight)) is not None:
+        raise sheet.gap(row[gap], table.data[head[gap]])
+    weight[np.isnan(weight)] = 0
 
-    ends = codes(rows, states, sheet.name)[row], codes(heads, states, sheet.name)[column]
-    axes = layout or MATRIX
-    roles = dict(zip(axes, ("rows", "columns"), strict=True))
-    roles |= {role: sheet.names[j] for role, j in at.items() if role != "from"}
-    read = {*table.data, *at.values(), table.key}
-    ignored = tuple(sheet.names[j] for j in sheet.named if j not in read)
+    states, axes = list(dict.fromkeys([*rows, *heads])), layout or MATRIX
+    ends = codes(rows, states, sheet.name)[row], codes(heads, states, sheet.name)[head]
     source, target = ends if axes == MATRIX else ends[::-1]
-    moves = Transitions(
-        Reading("matrix", roles, ignored), states, source, target, weight, axes=axes
-    )
-    if actions:
+    moves = Transitions(_reading(table, at, axes), states, source, target, weight, axes=axes)
+    if actions := distinct(taken):
         moves = moves._replace(actions=actions, action=codes(taken, actions, sheet.name)[row])
-    if "reward" in at:
-        paid = sheet.places[row, at["reward"]]
-        moves = moves._replace(reward=sheet.filled(paid, [at["reward"]]))
+    if (paid := at.get("reward")) is not None:
+        moves = moves._replace(reward=sheet.filled(sheet.places[row, paid], [paid]))
     if not layout:
         refuse_transposed(moves, sheet.name, sheet.unoriented or _rows_say_to(table))
     return moves
+
+
+def _reading(table: Table, at: dict[str, int], axes: tuple[str, ...]) -> Reading:
+    sheet, read = table.sheet, {*table.data, *at.values(), table.key}
+    roles = {role: sheet.names[j] for role, j in at.items() if role != "from"}
+    roles = dict(zip(axes, ("rows", "columns"), strict=True)) | roles
+    return Reading("matrix", roles, tuple(sheet.names[j] for j in sheet.named if j not in read))
 
 
 def _rows_say_to(table: Table) -> bool:
     """Whether the rows are headed "to" or "to/from", or labelled to_low, to_mid, ..."""
     if table.key is None:
         return False
-    corner = re.split(r"[\\/]", table.sheet.names[table.key])[0]
-    rows = table.rows or []
-    prefixed = (
-        all(re.match("(?i)(to|next)[ _.:]", row) for row in rows)
-        and rows[0] not in table.sheet.names
-    )
-    return prefixed or (len(corner) > 1 and role_of(corner) == "to")
+    corner, rows = re.split(r"[\\/]", table.sheet.names[table.key])[0], table.rows or []
+    prefixed = all(re.match("(?i)(to|next)[ _.:]", row) for row in rows)
+    return (len(corner) > 1 and role_of(corner) == "to") or (prefixed and rows != table.heads)
 
 
 def _split(sheet: Sheet, said: dict[int, str]) -> tuple[Table, dict[str, int]]:
@@ -135,8 +122,8 @@ def _without_margins(table: Table) -> Table:
     """Leave out totals, as spreadsheets and crosstab add them, but no state called "All"."""
     sheet, rows, heads = table.sheet, table.rows or [], table.heads or [""]
     if is_total(heads[-1]) and len(heads) > 2:
-        states = len(rows or sheet.body) >= len(heads) and heads[-1] in (rows or heads)
-        if tables.has_totals(table) or not states:
+        is_state = len(sheet.body) >= len(heads) and heads[-1] in (rows or heads)
+        if tables.has_totals(table) or not is_state:
             sheet.notice(f'column "{heads[-1]}", which holds totals')
             table = table._replace(data=table.data[:-1])
     known = set(heads)
@@ -146,13 +133,16 @@ def _without_margins(table: Table) -> Table:
     if rows and is_total(rows[-1]) and rows[-1] not in (table.heads or rows):
         sheet.notice("the last row, which holds totals")
         drop.append(len(rows) - 1)
-    return table._replace(sheet=sheet.rows(np.delete(np.arange(len(sheet.body)), drop)))
+    return table._replace(sheet=sheet.without(drop))
 
 
-def _matched(
-    name: str, rows: list[str] | None, heads: list[str] | None, shape: tuple[int, ...]
-) -> tuple[list[str], list[str]]:
+def _labels(table: Table, actions: list[str]) -> tuple[list[str], list[str]]:
     """Labels for both sides. A side without any, or with a default index, follows the other."""
+    name, rows, heads = table.sheet.name, table.rows, table.heads
+    shape = len(table.sheet.body), len(table.data)
+    check_distinct(heads or (), name, "column")
+    cases = [", ".join(pair) for pair in zip(rows or (), actions, strict=False)] or rows
+    check_distinct(cases or (), name, "row", _BY_ACTION if shape[0] > shape[1] else "")
     if rows and heads:
         if set(rows).isdisjoint(heads) and set(map(bare, rows)) & set(map(bare, heads)):
             rows, heads = [*map(bare, rows)], [*map(bare, heads)]
@@ -168,9 +158,11 @@ def _matched(
                 "In a matrix both must use the same names. For a list of moves, give "
                 'columns="from=NAME,to=NAME".'
             )
-        lone = [(r, h) for r, h in zip(rows, heads, strict=False) if r != h]
-        if len(lone) == 1 and lone[0][0] not in heads and lone[0][1] not in rows:
-            raise InputError(f"{name}: {advice.on_twins(*lone[0][::-1])}")
+        # One pair of labels that differ, where all the others line up, may be a single state.
+        unlike = [(row, head) for row, head in zip(rows, heads, strict=False) if row != head]
+        for row, head in unlike if len(unlike) == 1 else ():
+            if row not in heads and head not in rows and is_text(row):
+                raise InputError(f"{name}: {advice.on_twins(head, row)}")
         if len({*rows, *heads}) <= 2 * len(heads):
             return rows, heads
     elif shape[0] == shape[1]:
@@ -183,17 +175,24 @@ def _matched(
     )
 
 
-def _check_extra(table: Table, values: np.ndarray, extra: list[int]) -> list[int]:
-    """A column that has no row is a terminal state only if nothing else explains it.
+def _reward_column(
+    table: Table, values: np.ndarray, rowless: set[str], heads: list[str]
+) -> int | None:
+    """Of the columns that have no row, the one that holds rewards, if any.
 
-    Returns those that are rewards by their name.
+    Another is a terminal state only if nothing else explains it.
     """
-    heads, sums = table.heads or [], np.nansum(values, axis=1)
-    rewards = [k for k in extra if role_of(heads[k]) == "reward" and len(heads[k]) > 1][:1]
-    if not extra or advice.is_stochastic(sums):
-        return [k for k in rewards if not values[:, k].any()]
-    if rewards:
-        return rewards
+    extra, sums = [k for k, head in enumerate(heads) if head in rowless], np.nansum(values, axis=1)
+    complete = advice.is_stochastic(sums)
+    for k in extra:
+        if (
+            len(heads[k]) > 1
+            and role_of(heads[k]) == "reward"
+            and not (complete and values[:, k].any())
+        ):
+            return table.data[k]
+    if complete or not extra:
+        return None
     for suspects in [*([k] for k in extra), extra]:
         apart = np.nansum(values[:, suspects], axis=1)
         named = any(role_of(heads[k]) in ("probability", "reward", "time") for k in suspects)
@@ -204,4 +203,4 @@ def _check_extra(table: Table, values: np.ndarray, extra: list[int]) -> list[int
                 f"totals or rewards. Pass {option({'ignore': odd[0]})} or "
                 f"{option({'reward': odd[0]})}. If it is a state, give it a row."
             )
-    return []
+    return None

@@ -13,6 +13,7 @@ from tdjax.problem.outcomes import Outcomes
 from tdjax.problem.readers import arrays, files, roles
 from tdjax.problem.readers.binary import Stored
 from tdjax.problem.readers.files import Wanted
+from tdjax.problem.readers.logs import FLAGS
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.rewards import read_rewards
 from tdjax.problem.readers.shapes import read_table
@@ -56,7 +57,7 @@ def read_mrp(
     name = str(source) if files.is_path(source) else "source"
     found = files.load(source, _MODEL)
     if isinstance(found, Sheet):
-        moves = read_table(found, roles.pairs(columns), arrays.parsed(layout), normalize)
+        moves = read_table(found, columns, arrays.parsed(layout), normalize)
     elif columns:
         raise InputError(f"columns: {name} is an array, which has none. Give its axes as layout.")
     else:
@@ -74,7 +75,7 @@ def read_mrp(
         reading = reading._replace(rewards=paid)
     continues = np.ones(len(reward), dtype=bool) if moves.continues is None else moves.continues
     outcomes = listed = Outcomes(moves.source, moves.target, moves.weight, reward, continues)
-    if not episodic and reading.roles.keys() & {"terminated", "done", "truncated"}:
+    if not episodic and reading.roles.keys() & set(FLAGS):
         _check_endings(listed, states, name)
     rescale = normalize or moves.is_counted
     if moves.action is not None:

@@ -66,9 +66,8 @@ class PerState:
             return source
         n, actions = len(self.states), self.actions
         vectors = {(n,), (n, 1), (1, n)} - {(n, len(actions))}
-        found = self.load(
-            source, Wanted("policy", {*vectors, (n, len(actions))}.__contains__, "policy")
-        )
+        wanted = Wanted("policy", lambda shape: shape in {*vectors, (n, len(actions))}, "policy")
+        found = self.load(source, wanted)
         if not isinstance(found, Sheet):
             table = real_array(dense(found), "policy")
             chosen = [label(action) for action in table.flat] if table.shape in vectors else []
@@ -78,23 +77,23 @@ class PerState:
         at = names.single(names.known(header, {}, actions))
         named = (j for j, head in enumerate(header) if files.purpose(head) == "policy")
         column = at.get("action", next(named, None))
-        if not header and found.holds_text(-1):
+        if not header and found.width - 1 in found.text:
             column = found.width - 1
-        if column is not None and {"from", "probability"} <= at.keys():
-            rows, taken = found.labels(at["from"]), found.labels(column)
-            check_distinct([", ".join(x) for x in zip(rows, taken, strict=True)], found.name, "row")
-            chance = np.zeros((n, len(actions)))
-            where = matched(rows, self.states, found.name), self.action_codes(taken, found.name)
-            chance[where] = np.nan_to_num(found.numbers([at["probability"]])[:, 0])
+        if column is None:
+            table = self._weights(self.table(found, actions, None), actions)
+            chosen = [label(action) for action in table.flat] if table.shape in vectors else []
+            return self.action_codes(chosen, found.name) if chosen else table
+
+        taken = self.action_codes(labels := found.labels(column), found.name)
+        if {"from", "probability"} <= at.keys():
+            rows, chance = found.labels(at["from"]), np.zeros((n, len(actions)))
+            check_distinct([*map(", ".join, zip(rows, labels, strict=True))], found.name, "row")
+            given = np.nan_to_num(found.numbers([at["probability"]])[:, 0])
+            chance[matched(rows, self.states, found.name), taken] = given
             return chance
-        if column is not None:
-            body = found.body.copy()
-            body[:, column] = self.action_codes(found.labels(column), found.name)
-            found = replace(found, body=body)
-        table = self._weights(self.table(found, actions, column), actions)
-        if column is None and table.shape in vectors:
-            return self.action_codes([label(action) for action in table.flat], found.name)
-        return table
+        found = replace(found, body=found.body.copy())
+        found.body[:, column] = taken
+        return self._weights(self.table(found, actions, column), actions).ravel()
 
     def action_codes(self, chosen: Sequence[str], name: str, written: bool = True) -> np.ndarray:
         """The position of each action. A table that is `written` out may use the model's labels."""
@@ -103,15 +102,16 @@ class PerState:
         if not all(map(is_integer, given)) or (written and own_labels and given <= set(actions)):
             return codes(respell(chosen, actions), actions, name)
         first = self.first_action
-        from_0, from_1 = (given <= set(numbered(len(actions), first)) for first in (0, 1))
+        from_0, from_1 = (given <= set(numbered(len(actions), start)) for start in (0, 1))
+        used_to_1 = self.matlab or counts_from(actions) == 1
         if first is None and from_1:
-            likely = self.matlab or counts_from(actions) == 1
-            if likely == from_0:
+            if used_to_1 and not from_0:
+                first = 1
+            elif used_to_1 or not from_0:
                 raise InputError(
                     f"{name}: no action is numbered 0, so they may count from 1. Pass "
                     "first_action=1 if they do" + (", or first_action=0 if not." if from_0 else ".")
                 )
-            first = int(likely)
         return codes(chosen, numbered(len(actions), first or 0), name)
 
     def law(self, source: Any, argument: str) -> Any:
@@ -178,7 +178,7 @@ class PerState:
 
     def _with_truth_as_numbers(self, sheet: Sheet) -> Sheet:
         body = sheet.body.copy()
-        for j in filter(sheet.holds_text, range(sheet.width)):
+        for j in sheet.text:
             if sheet.values(j) != set(self.states):
                 body[:, j] = [TRUTH.get(str(cell).strip().casefold(), cell) for cell in body[:, j]]
         return replace(sheet, body=body)

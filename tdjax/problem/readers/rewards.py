@@ -44,10 +44,10 @@ def read_rewards(
         reward, keys = _from_sheet(found, inputs, moves)
     else:
         reward, keys = _from_array(found, moves)
-    if "to" in keys and moves.reading.kind == "sequence" and moves.continues is not None:
+    if "to" in keys and moves.lacks_targets:
         raise InputError(
-            "rewards: they depend on the next state, which a sequence does not give where an "
-            "episode ends. Put them in a column of the sequence."
+            "rewards: they depend on the next state, which the model does not give where an "
+            "episode ends. Put them in a column of the model's table."
         )
     if not keys:
         return reward, f"all {float(found):g}"
@@ -90,15 +90,16 @@ def _from_array(found: Any, moves: Transitions) -> tuple[np.ndarray, Keys]:
             reward[taken], keys = _from_array(matrix, of_action)
         return reward, ("action", *keys)
     table = found if sparse.issparse(found) else real_array(found, "rewards")
-    options: list[Keys] = [("from", "action"), moves.axes, *arrays.MDP_LAYOUTS] if actions else []
-    options = [keys for keys in options if keys and table.shape == _sizes(moves, keys)]
-    if len(options) > 1 and options[0] != moves.axes and n > 1:
-        raise InputError(
-            f"rewards: shape {table.shape} has as many actions as states, so its axes cannot be "
-            'told apart. Give a table headed "state,action,next_state,reward".'
-        )
-    if options:
-        return dense(table)[_index(moves, options[0])], options[0]
+    if actions and table.shape == (n, actions):
+        return dense(table)[moves.source, moves.action], ("from", "action")
+    layouts = dict.fromkeys([moves.axes, *arrays.MDP_LAYOUTS] if table.ndim == 3 else [])
+    if fits := [keys for keys in layouts if table.shape == _sizes(moves, keys)]:
+        if len(fits) > 1 and fits[0] != moves.axes and n > 1:
+            raise InputError(
+                f"rewards: shape {table.shape} has as many actions as states, so its axes cannot "
+                'be told apart. Give a table headed "state,action,next_state,reward".'
+            )
+        return table[_index(moves, fits[0])], fits[0]
     if actions and table.shape not in {(), (n,), (n, 1), (1, n), (n, n)}:
         raise InputError(
             f"rewards: found shape {table.shape}. Give ({n},), {n, actions} or {n, actions, n}."
@@ -139,7 +140,7 @@ def _from_sheet(sheet: Sheet, inputs: PerState, moves: Transitions) -> tuple[np.
 def _roles(sheet: Sheet, moves: Transitions) -> dict[int, str]:
     if sheet.header is None:  # three columns that are no table by state can only be a list
         listed = sheet.width == 3 and (
-            len(sheet.body) not in (1, len(moves.states)) or sheet.holds_text(1)
+            len(sheet.body) not in (1, len(moves.states)) or 1 in sheet.text
         )
         if listed and not moves.actions and "numbers" not in (sheet.kind(0), sheet.kind(1)):
             return {0: "from", 1: "to", 2: "reward"}
@@ -167,7 +168,7 @@ def _from_list(
 ) -> np.ndarray:
     """A row for each case that pays; the others pay 0."""
     spare = [j for j in sheet.named if j not in map(at.get, keys)]
-    values = [at["reward"]] if "reward" in at else [j for j in spare if not sheet.holds_text(j)]
+    values = [at["reward"]] if "reward" in at else [j for j in spare if j not in sheet.text]
     if len(values) != 1 or ("action" in keys and not moves.actions):
         raise InputError(
             f"{sheet.name}: found the columns {quoted(sheet.names)}. Head one of them "

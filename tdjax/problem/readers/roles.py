@@ -44,20 +44,24 @@ def role_of(name: str) -> str | None:
 
 
 def pairs(columns: Columns | None) -> list[tuple[str, str]]:
-    """The (role, column) pairs. "state" stays apart from "from", as it marks a sequence."""
+    """The (role, column) pairs. A "state" without a "to" marks a sequence."""
     given: list[tuple[str, object]] = []
     if isinstance(columns, str):
         given += [part.partition("=")[::2] for part in columns.split(",")]
     elif columns:
         for key, names in columns.items():
             given += [(key, name) for name in (names if isinstance(names, list) else [names])]
-    said = [("state" if keyword(key) == "state" else role_of(key), label(n)) for key, n in given]
-    if not all(role and name for role, name in said):
+    said = [(role_of(key), keyword(key), label(name)) for key, name in given]
+    if not all(role and name for role, _, name in said):
         raise InputError(
             f'columns: found {columns!r}. Give each role its column, as in "from=s,to=sp". The '
             f"roles are state, {', '.join(SYNONYMS)}."
         )
-    return [(str(role), name) for role, name in said]
+    if any(role == "to" for role, _, _ in said):
+        return [
+            ("ignore" if role in ("unit", "time") else str(role), name) for role, _, name in said
+        ]
+    return [("state" if key == "state" else str(role), name) for role, key, name in said]
 
 
 def located(said: Sequence[tuple[str, str]], names: Sequence[str], numbers: bool) -> dict[int, str]:

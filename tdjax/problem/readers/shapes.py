@@ -1,7 +1,5 @@
 """Whether a table is a matrix or a list, and the roles of its columns; or else a refusal."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tdjax.problem.advice import is_stochastic
@@ -11,7 +9,7 @@ from tdjax.problem.readers.cells import is_text, is_total
 from tdjax.problem.readers.edges import read_list
 from tdjax.problem.readers.labels import codes, counts_from, distinct, quoted
 from tdjax.problem.readers.matrices import bare, label_column, read_matrix
-from tdjax.problem.readers.roles import option, role_of
+from tdjax.problem.readers.roles import Columns, option, role_of
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.transitions import Transitions
 
@@ -19,50 +17,56 @@ _USUAL_ORDER = ("from", "to", "probability", "reward")
 
 
 def read_table(
-    sheet: Sheet, pairs: Sequence[tuple[str, str]], layout: tuple[str, ...], normalize: bool
+    sheet: Sheet, columns: Columns | None, layout: tuple[str, ...], normalize: bool
 ) -> Transitions:
+    """By what the user says, or else by the names in the header, or else by the shape."""
+    pairs = names.pairs(columns)
     said = names.located(pairs, sheet.header or [""] * sheet.width, numbers=not sheet.indexed)
-    if {"from", "to"} <= set(said.values()) or "state" in said.values():
-        _check_first_line(
-            sheet, by_number=not any(name in (sheet.header or ()) for _, name in pairs)
-        )
-        return read_list(sheet, dict.fromkeys(range(sheet.width), "ignore") | said)
     roles = names.known(sheet.header or (), said)
     if layout:
         return read_matrix(sheet, said, layout)
+    if {"from", "to"} <= set(said.values()) or "state" in said.values():
+        _check_first_line(
+            sheet, by_number=all(name not in (sheet.header or ()) for _, name in pairs)
+        )
+        return read_list(sheet, dict.fromkeys(range(sheet.width), "ignore") | said)
     if _is_named_list(sheet, roles):
         return read_list(sheet, roles)
     if _is_labelled_matrix(sheet, roles):
-        return read_matrix(sheet, said, layout)
-
+        return read_matrix(sheet, said)
     _check_first_line(sheet)
+    return _by_shape(sheet, said, roles, normalize)
+
+
+def _by_shape(
+    sheet: Sheet, said: dict[int, str], roles: dict[int, str], normalize: bool
+) -> Transitions:
     columns = [j for j in sheet.named if j not in said]
-    square = _is_square(sheet, columns) and sum(len(sheet.names[j]) > 2 for j in roles) < 2
+    words = [j for j in roles if len(sheet.names[j]) > 2]  # single letters may well be states
+    square = _is_square(sheet, columns) and len(words) < 2
     if square and not _may_be_list(sheet, columns):
-        return read_matrix(sheet, said, layout)
+        return read_matrix(sheet, said)
     nameless = not sheet.header or counts_from([sheet.header[j] for j in columns]) == 0
+    listed = nameless and _is_in_usual_order(sheet, columns, normalize and not square)
     counts = square and all(sheet.kind(j) == "whole" for j in columns)
-    if nameless and _is_in_usual_order(sheet, columns, normalize and not square):
-        if not counts:
-            return read_list(sheet, dict(zip(columns, _USUAL_ORDER, strict=False)))
-    elif counts:
-        return read_matrix(sheet, said, layout)
-    raise _unclear(sheet, roles, square)
+    if listed == counts:
+        raise _unclear(sheet, roles, square)
+    if counts:
+        return read_matrix(sheet, said)
+    return read_list(sheet, dict(zip(columns, _USUAL_ORDER, strict=False)))
 
 
 def _is_named_list(sheet: Sheet, roles: dict[int, str]) -> bool:
     """Whether columns are called from and to, and mean it: i, j or even "to" may name states."""
     if not {"from", "to"} <= set(roles.values()):
         return False
-    to, key = next(j for j, role in roles.items() if role == "to"), label_column(sheet)
+    to = next(j for j, role in roles.items() if role == "to")
     if sheet.kind(to) == "names":
         return True
-    if key is not None and sheet.holds_text(key):
+    if label_column(sheet) in sheet.text:
         return False
-    square = len(sheet.named) == len(sheet.body)
-    return not square or (
-        sheet.kind(to) == "whole" and (len(roles) > 2 or len(sheet.names[to]) > 1)
-    )
+    telling = len(roles) > 2 or len(sheet.names[to]) > 1
+    return len(sheet.named) != len(sheet.body) or (telling and sheet.kind(to) == "whole")
 
 
 def _is_labelled_matrix(sheet: Sheet, roles: dict[int, str]) -> bool:
@@ -74,7 +78,7 @@ def _is_labelled_matrix(sheet: Sheet, roles: dict[int, str]) -> bool:
 
 def _is_square(sheet: Sheet, columns: list[int]) -> bool:
     """Whether the numbers form a square, but for totals or the row numbers of a bare matrix."""
-    numeric = [j for j in columns if not sheet.holds_text(j)]
+    numeric = [j for j in columns if j not in sheet.text]
     numbered = not sheet.header and numeric == columns and sheet.holds_integers(0)
     return len(numeric) - len(sheet.body) in (0, numbered or is_total(sheet.names[-1]))
 
@@ -88,7 +92,7 @@ def _may_be_list(sheet: Sheet, columns: list[int]) -> bool:
 
 
 def _label_kind(sheet: Sheet, columns: list[int]) -> str | None:
-    """ "names" or "whole", if the first two columns could both hold states."""
+    """The kind of the first two columns, if both could hold states."""
     first, second = (sheet.kind(j) for j in columns[:2])
     filled = all(cell.strip() for j in columns[:2] for cell in sheet.sample(j))
     return first if filled and first == second != "numbers" else None
@@ -104,7 +108,7 @@ def _is_in_usual_order(sheet: Sheet, columns: list[int], weighted: bool) -> bool
         return False
     if len(columns) == 2:  # but a clock beside the states has a new number in every row
         return kind == "names" or len(sources) < len(source) or len(targets) == len(source)
-    if sheet.holds_text(columns[2]):
+    if columns[2] in sheet.text:
         return False
     weight = np.nan_to_num(sheet.numbers(columns[2:3])[:, 0])
     sums = np.bincount(codes(source, sources, sheet.name), weight)
@@ -124,7 +128,7 @@ def _check_first_line(sheet: Sheet, by_number: bool = False) -> None:
     elif not header:  # pandas heads nameless columns 0, 1, 2
         doubt = len(sheet.body) > sheet.width > 2 and counts_from(list(sheet.body[0])) == 0
     elif any(map(is_text, header)):  # the first of a column of states
-        doubt = by_number and all(map(sheet.holds_text, columns)) and not any(map(role_of, header))
+        doubt = by_number and len(sheet.text) == sheet.width and not any(map(role_of, header))
     elif doubt := sheet.width < 5 and all(sheet.kind(j) == "whole" for j in columns):
         values = sheet.numbers(columns)  # 0,1 / 1,2 / 2,0 is a triangle, or a header above counts
         doubt = values[:, :2].max() <= len(values) + 1 and not is_stochastic(values.sum(axis=1))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -44,12 +45,18 @@ class Sheet:
     def width(self) -> int:
         return self.body.shape[1]
 
-    @property
+    @cached_property
+    def text(self) -> list[int]:
+        """The columns that mostly hold text. One bad cell leaves a column of numbers."""
+        filled = ([c for c in self.sample(j) if not is_gap(c)] for j in range(self.width))
+        return [j for j, cells in enumerate(filled) if 2 * sum(map(is_text, cells)) > len(cells)]
+
+    @cached_property
     def names(self) -> list[str]:
         """What to call each column: its name, or else its number from 1."""
         return [head or str(j + 1) for j, head in enumerate(self.header or [""] * self.width)]
 
-    @property
+    @cached_property
     def named(self) -> list[int]:
         """The columns other than an index that the header leaves without a name."""
         return [j for j in range(self.width) if not self.header or self.header[j]]
@@ -67,17 +74,15 @@ class Sheet:
     def rows(self, which: np.ndarray) -> Self:
         return replace(self, body=self.body[which], lines=np.asarray(self.lines)[which])
 
+    def without(self, rows: Sequence[int]) -> Self:
+        return self.rows(np.delete(np.arange(len(self.body)), rows)) if rows else self
+
     def kind(self, column: int) -> str:
         """Whether a column holds "names" or "whole" numbers, as labels do, or other "numbers"."""
         cells = [label(cell) for cell in self.sample(column) if not is_gap(cell)]
         if any(map(is_text, cells)):
             return "names"
         return "whole" if all(map(is_integer, cells)) else "numbers"
-
-    def holds_text(self, column: int) -> bool:
-        """Whether most cells are text. One bad cell leaves it a column of numbers."""
-        filled = [cell for cell in self.sample(column) if not is_gap(cell)]
-        return 2 * sum(map(is_text, filled)) > len(filled)
 
     def holds_integers(self, column: int) -> bool:
         return all(map(is_integer, self.sample(column)))
@@ -154,7 +159,7 @@ def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
     used = [j for j in range(sheet.width) if any(map(str.strip, cells[:, j]))]
     header = [_heading(first[j]) for j in used]
     below = replace(sheet, header=header, body=cells[1:, used], lines=rows.lines[1:])
-    if _has_header(_without_totals(below, states, quietly=True), states):
+    if _has_header(below.without([-1] * _ends_with_totals(below, states)), states):
         if not rest:
             raise InputError(f"{rows.name} has a header but no rows. It must hold numbers.")
         return _without_totals(below, states)
@@ -162,12 +167,12 @@ def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
     above = [label(cell) for cell in rows.above]
     if len(above) == sheet.width and (
         len(set(map(role_of, above)) - {None}) > 1
-        or (sheet.holds_text(0) and sheet.values(0) <= set(above))
+        or (0 in sheet.text and sheet.values(0) <= set(above))
     ):
         return _without_totals(replace(sheet, header=above), states)
     sheet = _without_totals(sheet, states)
     # An empty last column is a stray delimiter, unless a square matrix needs it for zeros.
-    square = (len(sheet.body) + sheet.holds_text(0)) * (states is None)
+    square = (len(sheet.body) + (0 in sheet.text)) * (states is None)
     return replace(sheet, body=sheet.body[:, : max(used[-1] + 1, square * (square <= sheet.width))])
 
 
@@ -186,24 +191,23 @@ def _widened(rows: Rows) -> list[str]:
     return ["", *first]
 
 
-def _without_totals(sheet: Sheet, states: Sequence[str] | None, quietly: bool = False) -> Sheet:
-    """Leave out a last row of totals, unless a state has that name. Matrices see to their own."""
-    if len(sheet.body) < 2:
+def _ends_with_totals(sheet: Sheet, states: Sequence[str] | None) -> bool:
+    """Whether the last row is called a total, and no state is. Matrices see to their own."""
+    last = [label(cell) for cell in sheet.body[-1]] if len(sheet.body) > 1 else [""]
+    name = next(filter(is_total, (last[0], last[-1])), None)
+    if name is None or name in (states or sheet.header or ()):
+        return False
+    if states is None and not sheet.header and near(np.nansum([number(c) or 0 for c in last])):
+        return False  # the last state of a matrix
+    others = sheet.without([-1])
+    return not any(name in others.values(j) for j in others.text)
+
+
+def _without_totals(sheet: Sheet, states: Sequence[str] | None) -> Sheet:
+    if not _ends_with_totals(sheet, states):
         return sheet
-    last = [number(str(cell)) or 0 for cell in sheet.body[-1]]
-    if states is None and not sheet.header and near(np.nansum(last)):
-        return sheet  # the last state of a matrix
-    for column in (0, -1):
-        name = label(sheet.body[-1, column])
-        if is_total(name) and name not in (states or sheet.header or ()):
-            others = sheet.rows(np.arange(len(sheet.body) - 1))
-            if not any(
-                name in others.values(j) for j in range(sheet.width) if others.holds_text(j)
-            ):
-                if not quietly:
-                    sheet.notice("the last row, which holds totals")
-                return others
-    return sheet
+    sheet.notice("the last row, which holds totals")
+    return sheet.without([-1])
 
 
 def _has_header(sheet: Sheet, states: Sequence[str] | None) -> bool:
@@ -212,7 +216,7 @@ def _has_header(sheet: Sheet, states: Sequence[str] | None) -> bool:
     if not len(sheet.body):
         return all(is_text(cell) for cell in first if cell)
     # A name above a column of numbers. A lone one may be a bad cell in a row of data.
-    above = [is_text(c) for j, c in enumerate(first) if c and not sheet.holds_text(j)]
+    above = [is_text(c) for j, c in enumerate(first) if c and j not in sheet.text]
     if all(above) and any(map(is_text, first)):
         if above or len(set(map(role_of, first)) - {None}) > 1:
             return True
@@ -227,7 +231,7 @@ def _has_header(sheet: Sheet, states: Sequence[str] | None) -> bool:
         return False
     if [*map(role_of, first[:2])] == ["from", "action"] and first[0] not in side:
         return counts_from(first[2:4]) is not None  # an MDP with a column for each state
-    if corner and (first[0] == "" or not sheet.holds_text(0)):
+    if corner and (first[0] == "" or 0 not in sheet.text):
         related = set(names) <= set(side) or set(side) <= set(names) or counts_from(names) == 0
         related |= set(names) == set(states or ()) or side == numbered(len(names))
         return related and "" not in side and len(set(side)) == len(side) > 1

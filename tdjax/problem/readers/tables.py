@@ -37,7 +37,7 @@ def split(sheet: Sheet, known: Collection[str], first_is_labels: bool, notes: bo
     `notes` lets other columns of text be left out. That is safe where the width is checked later.
     """
     header = sheet.header or []
-    text = [j for j in range(sheet.width) if sheet.holds_text(j)]
+    text = sheet.text
     index = max(next((j for j, head in enumerate(header) if head), 0), sheet.indexed)
     words = set().union(*map(sheet.values, text))  # a state may be called "index"
     named = [j for j, head in enumerate(header) if keyword(head) in _LABEL and head not in words]

@@ -22,6 +22,7 @@ class Transitions(NamedTuple):
     actions: Sequence[str] = ()
     action: np.ndarray | None = None
     axes: tuple[str, ...] = ()  # an array's layout, which rewards of its shape share
+    lacks_targets: bool = False  # whether some endings name no next state
 
     @property
     def is_counted(self) -> bool:

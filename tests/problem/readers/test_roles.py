@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.io import savemat
 
 from tdjax import MRP, read_features, read_mrp
 from tdjax.problem.errors import InputError
@@ -310,6 +312,24 @@ def test_actions_that_a_list_numbers_from_1(write):
     with pytest.raises(InputError, match="first_action"):
         read_mrp(path, gamma=0, policy=[1])
     assert read_mrp(path, gamma=0, policy=[1], first_action=0).value == [20]
+
+
+def test_a_cell_array_says_nothing_of_a_cube_of_rewards(tmp_path):
+    cells = np.empty(2, dtype=object)
+    cells[:] = [sparse.csc_array(P), sparse.csc_array(np.eye(2))]
+    savemat(tmp_path / "m.mat", {"P": cells, "R": np.arange(8).reshape(2, 2, 2), "paid": cells})
+    with pytest.raises(InputError, match="as many actions as states"):
+        read_mrp(tmp_path / "m.mat", gamma=0)
+    assert_allclose(read_mrp(tmp_path / "m.mat", "paid", gamma=0).value, [0.8125, 1])
+
+
+def test_an_ending_needs_no_next_state(write):
+    path = write("state,reward,next_state,done\n0,1,1,False\n1,2,,True")
+    assert_allclose(read_mrp(path, gamma=0.5).value, [2, 2])
+    with pytest.raises(InputError, match="depend on the next state"):
+        read_mrp(path, write("next_state,reward\n1,5", "r.csv"), gamma=0.5)
+    nested = write('{"a": {"a": 0.5, "end": 0.5}, "end": {}}', "m.json")
+    assert_allclose(read_mrp(nested, 1, gamma=1, episodic=True).value, [2, 0])
 
 
 def test_a_model_says_how_it_was_read(write):
