@@ -17,6 +17,7 @@ from tdjax.problem.reading import Reading
 
 _READ = ("state", "from", "to", "action", "probability", "reward", *FLAGS)
 _CLOCKS = {"step", "t", "timestep", "timestamp", "date"}  # "time" or "days" may be a duration
+_NO_NEXT_STATE = "Delete the row if it is no move, or mark it as terminated if the task ends there"
 _FAILED_FORMULA = re.compile(r"#[A-Z/0]+[!?]|-?inf$")
 
 
@@ -50,7 +51,7 @@ def _without_repeated_header(sheet: Sheet) -> Sheet:
     """Files that were joined end to end have their header more than once."""
     if sheet.indexed or not sheet.header or sheet.width == 1 or not is_text(sheet.header[-1]):
         return sheet
-    suspects = np.flatnonzero(sheet.body[:, -1] == sheet.header[-1])
+    suspects = np.flatnonzero(sheet.body[:, -1] == sheet.header[-1]).tolist()
     return sheet.without([i for i in suspects if [*map(label, sheet.body[i])] == sheet.header])
 
 
@@ -59,7 +60,7 @@ def _moves(sheet: Sheet, at: dict[str, int], reading: Reading) -> Transitions:
     if nowhere := _without_next_state(sheet, at, np.flatnonzero(ends)):
         sheet = replace(sheet, body=sheet.body.copy())  # any state will do, so let it be its own
         sheet.body[nowhere, at["to"]] = sheet.body[nowhere, at["from"]]
-    labels = sheet.labels(at["from"]), sheet.labels(at["to"])
+    labels = sheet.labels(at["from"]), sheet.labels(at["to"], _NO_NEXT_STATE)
     states = distinct([*labels[0], *labels[1]])
     source, target = (codes(each, states, sheet.name) for each in labels)
     moves = Transitions(reading, states, source, target, np.ones(len(source)))

@@ -75,8 +75,9 @@ def read_mrp(
         reading = reading._replace(rewards=paid)
     continues = np.ones(len(reward), dtype=bool) if moves.continues is None else moves.continues
     outcomes = listed = Outcomes(moves.source, moves.target, moves.weight, reward, continues)
-    if not episodic and reading.roles.keys() & set(FLAGS):
-        _check_endings(listed, states, name)
+    flagged = not reading.roles.keys().isdisjoint(FLAGS)
+    if not episodic and (flagged or moves.is_counted):
+        _check_endings(listed, states, name, flagged)
     rescale = normalize or moves.is_counted
     if moves.action is not None:
         chance = _chance(policy, inputs, moves, states, normalize)
@@ -106,14 +107,16 @@ def _chance(
     return policy_table(table, seen != 0, states, normalize)
 
 
-def _check_endings(listed: Outcomes, states: States, name: str) -> None:
-    """Where flags say how episodes end, a state without a row may not end them as well."""
-    check_rows(listed, states, name, episodic=True)
-    if (stuck := np.setdiff1d(listed.target[listed.continues], listed.source)).size:
+def _check_endings(listed: Outcomes, states: States, name: str, flagged: bool) -> None:
+    """A log may simply stop in a state, so one without a row is not taken to be terminal."""
+    left = np.bincount(listed.source, minlength=states.count) > 0
+    if (stuck := np.unique(listed.target[listed.continues & ~left[listed.target]])).size:
+        check_rows(listed, states, name, episodic=True)
+        ending = "mark those moves as terminated" if flagged else "pass episodic=True"
         raise InputError(
             f"{name}: state {states.names(stuck)} is entered with the episode going on, but is "
-            "never left, so its value is unknown. Add moves from it, delete those into it, or "
-            "mark them as terminated if the task ends there."
+            "never left. If the record just stops there, delete the moves into it. If the task "
+            f"ends there, {ending}."
         )
 
 

@@ -176,12 +176,13 @@ def _from_list(
         )
     roles = names.known(sheet.header or (), {})
     _refuse_stray(sheet, roles, moves, [j for j in spare if j != values[0]])
-    listed = [
-        inputs.action_codes(sheet.labels(at[key]), sheet.name)
-        if key == "action"
-        else matched(sheet.labels(at[key]), moves.states, sheet.name)
-        for key in keys
-    ]
+    # The columns of states are matched together, so that both count from 0 or both from 1.
+    sides = [key for key in keys if key != "action"]
+    states = matched([x for key in sides for x in sheet.labels(at[key])], moves.states, sheet.name)
+    listed = list(states.reshape(len(sides), len(sheet.body)))
+    if "action" in keys:
+        taken = inputs.action_codes(sheet.labels(at["action"]), sheet.name)
+        listed.insert(keys.index("action"), taken)
     case = np.ravel_multi_index(listed, _sizes(moves, keys))
     order = np.argsort(case)
     if (twice := np.flatnonzero(np.diff(case[order]) == 0)).size:

@@ -15,7 +15,8 @@ SYNONYMS = {
     "to": "to next target dst dest destination successor new arrival after tomorrow j v "
     "' ′ prime t+1 s' s′ sp sprime snext nexts ns s2 st+1 stp1 obs2 endstate",
     "previous": "previous prev yesterday",
-    "probability": "probability prob proba p pr weight w count n frequency freq",
+    "probability": "probability prob proba p pr weight w count n frequency freq "
+    "percent pct proportion",
     "reward": "reward r rew rt rmat rewardmatrix payoff",
     "action": "action a act at",
     "terminated": "terminated terminal termination",

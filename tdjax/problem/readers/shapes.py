@@ -23,9 +23,12 @@ def read_table(
     pairs = names.pairs(columns)
     said = names.located(pairs, sheet.header or [""] * sheet.width, numbers=not sheet.indexed)
     roles = names.known(sheet.header or (), said)
+    is_list = {"from", "to"} <= set(said.values()) or "state" in said.values()
+    if layout and (is_list or (_is_named_list(sheet, roles) and len(sheet.text) > 1)):
+        raise InputError(f"layout: {sheet.name} is a list. Say how it runs with columns alone.")
     if layout:
         return read_matrix(sheet, said, layout)
-    if {"from", "to"} <= set(said.values()) or "state" in said.values():
+    if is_list:
         _check_first_line(
             sheet, by_number=all(name not in (sheet.header or ()) for _, name in pairs)
         )
@@ -42,13 +45,13 @@ def _by_shape(
     sheet: Sheet, said: dict[int, str], roles: dict[int, str], normalize: bool
 ) -> Transitions:
     columns = [j for j in sheet.named if j not in said]
-    words = [j for j in roles if len(sheet.names[j]) > 2]  # single letters may well be states
-    square = _is_square(sheet, columns) and len(words) < 2
-    if square and not _may_be_list(sheet, columns):
+    square = _is_square(sheet, columns)
+    telling = sum(len(sheet.names[j]) > 2 for j in roles) > 1  # single letters may well be states
+    if square and not _may_be_list(sheet, columns, telling):
         return read_matrix(sheet, said)
     nameless = not sheet.header or counts_from([sheet.header[j] for j in columns]) == 0
     listed = nameless and _is_in_usual_order(sheet, columns, normalize and not square)
-    counts = square and all(sheet.kind(j) == "whole" for j in columns)
+    counts = square and not telling and all(sheet.kind(j) == "whole" for j in columns)
     if listed == counts:
         raise _unclear(sheet, roles, square)
     if counts:
@@ -63,7 +66,8 @@ def _is_named_list(sheet: Sheet, roles: dict[int, str]) -> bool:
     to = next(j for j, role in roles.items() if role == "to")
     if sheet.kind(to) == "names":
         return True
-    if label_column(sheet) in sheet.text:
+    named = [j for j in range(sheet.width) if sheet.kind(j) == "names"]
+    if label_column(sheet) in named or any(sheet.values(j) <= set(sheet.names) for j in named):
         return False
     telling = len(roles) > 2 or len(sheet.names[to]) > 1
     return len(sheet.named) != len(sheet.body) or (telling and sheet.kind(to) == "whole")
@@ -83,12 +87,14 @@ def _is_square(sheet: Sheet, columns: list[int]) -> bool:
     return len(numeric) - len(sheet.body) in (0, numbered or is_total(sheet.names[-1]))
 
 
-def _may_be_list(sheet: Sheet, columns: list[int]) -> bool:
-    """Whether a square of numbers could as well be a short edge list."""
-    if not 3 <= len(columns) <= 4 or not (kind := _label_kind(sheet, columns)):
+def _may_be_list(sheet: Sheet, columns: list[int], telling: bool) -> bool:
+    """Whether a square of numbers could as well be a short list, as `telling` names suggest."""
+    if not telling and not (3 <= len(columns) <= 4 and _label_kind(sheet, columns)):
         return False
     block = columns[-len(sheet.body) :]
-    return kind == "names" or not is_stochastic(np.nansum(sheet.numbers(block), axis=1))
+    if any(sheet.kind(j) == "names" for j in block):
+        return True
+    return not is_stochastic(np.nansum(sheet.numbers(block), axis=1))
 
 
 def _label_kind(sheet: Sheet, columns: list[int]) -> str | None:
@@ -114,7 +120,8 @@ def _is_in_usual_order(sheet: Sheet, columns: list[int], weighted: bool) -> bool
     sums = np.bincount(codes(source, sources, sheet.name), weight)
     complete = is_stochastic(sums) and bool(sums.all())
     # The second column may be an action, and a later one the next state.
-    for later in map(sheet.values, columns[2 : 3 if complete else 4]):
+    rivals = [j for j in columns[2 : 3 if complete else 4] if sheet.kind(j) == kind]
+    for later in map(sheet.values, rivals):
         if len(later) >= len(targets) and 2 * len(later.intersection(sources)) >= len(later):
             return False
     return complete or (weighted and weight.min() > 0)

@@ -24,7 +24,7 @@ from tdjax.problem.readers.roles import role_of
 from tdjax.problem.readers.text import Rows
 
 _SAMPLE = 50
-_KEEP_NA = "pandas.read_csv keeps a state called NA if given keep_default_na=False"
+_KEEP_NA = " pandas.read_csv keeps a state called NA if given keep_default_na=False."
 
 
 @dataclass(frozen=True)
@@ -96,14 +96,15 @@ class Sheet:
     def values(self, column: int) -> set[str]:
         return set(map(label, set(self.body[:, column].tolist())))
 
-    def labels(self, column: int) -> list[str]:
+    def labels(
+        self, column: int, remedy: str = "Give every row one, and delete subtotals"
+    ) -> list[str]:
         cells = self.body[:, column].tolist()
         spelled = {cell: label(cell) for cell in set(cells)}
         for cell, text in spelled.items():
             if not text or cell is None or cell != cell:
-                remedy = _KEEP_NA if self.indexed else "Give every row one, and delete subtotals"
-                place = self.where(cells.index(cell), column)
-                raise InputError(f"{place}: a label is missing. {remedy}.")
+                place, hint = self.where(cells.index(cell), column), _KEEP_NA * self.indexed
+                raise InputError(f"{place}: a label is missing. {remedy}.{hint}")
         return list(map(spelled.__getitem__, cells))
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:

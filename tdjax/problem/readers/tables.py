@@ -41,6 +41,8 @@ def split(sheet: Sheet, known: Collection[str], first_is_labels: bool, notes: bo
     index = max(next((j for j, head in enumerate(header) if head), 0), sheet.indexed)
     words = set().union(*map(sheet.values, text))  # a state may be called "index"
     named = [j for j, head in enumerate(header) if keyword(head) in _LABEL and head not in words]
+    # Further right, whole numbers called "label" or "name" are data.
+    named = [j for j in named if j <= index or keyword(header[j]) not in ("label", "name")]
     named = [j for j in named if sheet.kind(j) != "numbers"]
 
     def merit(j: int) -> tuple[bool, int]:

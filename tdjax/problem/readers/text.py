@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +15,16 @@ from tdjax.problem.readers.roles import role_of
 
 MAX_BYTES = 300_000_000
 _SAMPLE = 20  # rows that are enough to see how a table is laid out
-# "#1" is a label and "#DIV/0!" a spreadsheet's error; neither begins a comment.
+# "#1" is a label and "#DIV/0!" a spreadsheet's error; neither begins a comment. Markdown's rules
+# and MATLAB's "P =" are skipped as comments are.
 _COMMENT = re.compile(
-    r"\s*(?:[#%]+(?![\d,;]|N/A|[A-Z/0]+[!?])|//|```|sep=|[-=+|: ]*---[-=+|: ]*$)(.*)"
+    r"\s*(?:[#%]+(?![\d,;]|N/A|[A-Z/0]+[!?])|//|```|sep=|[-=+|: ]*---[-=+|: ]*$|\w+ =$)(.*)"
 )
-_PRINTED = re.compile(
-    r"\s*(?:\w+ *(?:=|<-)\s*)?(?:[\w.]+\()?(\[[\[\s]*[-+.\d][^\"']*\])[^\]\d]*\d*\)?;?\s*"
+_BRACKETED = re.compile(  # P = [1 0; 0 1]; or array([[1, 0], [0, 1]], dtype=float32)
+    r"\s*(?:\w+ *= *)?(?:[\w.]+\()?(\[\s*\[.*\]|\[[^\]]*\])(?:,\s*dtype=[\w.]+)?\)?;?\s*", re.DOTALL
 )
 _FACTOR = re.compile(r"^ *(1\.0+e[-+]\d+) +\* *$", re.MULTILINE)
+_BLOCK = re.compile(r"^ *Columns? \d+.*$", re.MULTILINE)
 
 
 class Rows(NamedTuple):
@@ -101,16 +104,20 @@ def table(name: str, numbered: Iterable[tuple[int, list[str]]], delimiter: str) 
 
 def _plain(text: str) -> str:
     """Undo the ways in which R, NumPy and MATLAB print a matrix."""
-    if "[,1]" in text[:1000] or "[1,]" in text[:1000]:
+    start = text[:1000]
+    if "[,1]" in start:
         return re.sub(r"\[,?(\d+),?\]", r"\1", text)
-    if "[" in text[:100] and (printed := _PRINTED.fullmatch(text)):
+    if "[" in start and (printed := _BRACKETED.fullmatch(text)):
         nested = printed[1].count("]") > 1  # then a row may run over several lines
         rows = printed[1].replace("\n", " ") if nested else printed[1]
         return re.sub(r"[\[,]", " ", re.sub(r"[\];]", "\n", rows))
-    if factor := _FACTOR.search(text[:1000]):
+    if factor := _FACTOR.search(start):
         scale, below = Decimal(factor[1]), text[factor.end() :]
         scaled = re.sub(r"\d+\.\d+", lambda found: f"{Decimal(found[0]) * scale:f}", below)
-        return text[: factor.start()] + scaled
+        text = text[: factor.start()] + scaled
+    if "Columns 1 through" in start:
+        blocks = [block.strip().split("\n") for block in _BLOCK.split(text)[1:]]
+        return "\n".join(map(" ".join, zip_longest(*blocks, fillvalue="")))
     return text
 
 

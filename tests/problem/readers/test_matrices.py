@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -139,6 +139,7 @@ def test_what_is_not_there_to_read(write, tmp_path):
         read_mrp(write(BARE), gamma=0.9)
 
 
+@example(states=["to", "7"], sep=",", seed=0)
 @given(
     states=st.one_of(
         st.lists(st.sampled_from([*STATES, "s 1", "x,y", "to", "7"]), min_size=2, unique=True),

@@ -115,6 +115,9 @@ def test_nor_the_rewards(seed, named, unknown):
         "[[0.25 0.75]\n [1.   0.  ]]",
         "array([[0.25,\n        0.75],\n       [1.  , 0.  ]], dtype=float32)",
         "P = [0.25 0.75; 1 0];",
+        "P =\n\n 1.0e+02 *\n\n Columns 1 through 1\n 0.0025\n 0.0100\n\n Column 2\n 0.0075\n 0",
+        "Run,Done\n.25,.75\n1,0",
+        "0,0,0.25\n0,1,0.75\n1,0,1.0\n1,1,0.0",
         ",a,b,row_sum\na,.25,.75,1\nb,1,0,1",
         ",a,All\na,.25,.75\nAll,1,0",
         "a,.25,.75\nAll,1,0",
@@ -312,6 +315,11 @@ def test_actions_that_a_list_numbers_from_1(write):
     with pytest.raises(InputError, match="first_action"):
         read_mrp(path, gamma=0, policy=[1])
     assert read_mrp(path, gamma=0, policy=[1], first_action=0).value == [20]
+
+
+def test_a_list_of_rewards_counts_both_states_from_1(write):
+    rewards = write("from,to,reward\n1,1,4\n2,1,2")
+    assert_allclose(read_mrp(np.array(P), rewards, gamma=0).value, [1, 2])
 
 
 def test_a_cell_array_says_nothing_of_a_cube_of_rewards(tmp_path):
