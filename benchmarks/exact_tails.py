@@ -1,6 +1,7 @@
 """Exact tails of TD(0) by dynamic programming, for the problems in which θ has few values."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 import tdjax
 
 NEGLIGIBLE = 1e-30
-GRID = 2**14
+GRID, GRID_ERROR = 2**15, 0.005
 
 
 class Chain(NamedTuple):
@@ -42,13 +43,17 @@ class Problem(NamedTuple):
     tail: Callable[[float], float]
     values: np.ndarray  # with `masses`, a law from which to choose levels
     masses: np.ndarray
+    coarser: Callable[[float], float] | None = None  # the tail on half the grid, if it needs one
 
     def level(self, probability):
         """A level between two values, whose tail is the first to pass `probability`."""
         values, index = np.unique(self.values.astype(np.float32), return_inverse=True)
         above = np.bincount(index, self.masses)[::-1].cumsum()[::-1]
         last = max(np.flatnonzero(above > probability)[-1], 1)
-        return float(values[last - 1 : last + 1].astype(float).mean())
+        level = float(values[last - 1 : last + 1].astype(float).mean())
+        while self.coarser and abs(self.coarser(level) / self.tail(level) - 1) > GRID_ERROR:
+            level *= 0.99  # off a cliff that the grid blurs
+        return level
 
 
 def mean_reward(chain, steps, statistic="potential", delay=0):
@@ -82,8 +87,8 @@ def mean_reward(chain, steps, statistic="potential", delay=0):
     return _one_feature(chain, 0.0, np.ones(chain.states), method, statistic, steps, evolve)
 
 
-def constant_stepsize(chain, steps, statistic, stepsize, gamma=0.0, phi=None, grid=GRID):
-    """With one feature, a step is θ ← aθ + b. Its law is kept on a fine grid.
+def constant_stepsize(chain, steps, statistic, stepsize, gamma=0.0, phi=None):
+    """With one feature, a step is θ ← aθ + b. Its law is kept on a grid, finest near 0.
 
     A value between two points of the grid is shared between them so as to keep its mean.
     """
@@ -93,15 +98,15 @@ def constant_stepsize(chain, steps, statistic, stepsize, gamma=0.0, phi=None, gr
     assert (abs(a) < 1).all(), "θ must stay between the steps' fixed points"
     low, high = min((b / (1 - a)).min(), 0), max((b / (1 - a)).max(), 0)
 
-    def evolve(barrier):
-        theta, spacing = np.linspace(max(low, -barrier), min(high, barrier), grid, retstep=True)
+    def evolve(grid, barrier):
+        theta = np.sinh(np.linspace(*np.arcsinh(np.clip([low, high], -barrier, barrier)), grid))
         law, stopped = np.zeros((chain.states, grid)), 0.0
         law[:, 0], after = chain.first_law, b[:, None] + np.zeros(grid)
         for t in range(steps):
             if t < 2:  # θ_0 = 0 need not be on the grid, so the first step has its own matrix.
                 after = after + t * a[:, None] * theta
                 inside = abs(after) <= barrier
-                place = ((after - theta[0]) / spacing).clip(0, grid - 1 - 1e-9)
+                place = np.interp(after, theta, np.arange(grid)).clip(max=grid - 1 - 1e-9)
                 rows = (chain.target[:, None] * grid + place.astype(int)).ravel()
                 columns = (chain.source[:, None] * grid + np.arange(grid)).ravel()
                 mass, part = (chain.probability[:, None] * inside).ravel(), place.ravel() % 1
@@ -114,7 +119,11 @@ def constant_stepsize(chain, steps, statistic, stepsize, gamma=0.0, phi=None, gr
         return theta, law.sum(0), stopped
 
     method = tdjax.methods.td(stepsize, "last")
-    return _one_feature(chain, gamma, phi, method, statistic, steps, evolve)
+    fine, coarse = (
+        _one_feature(chain, gamma, phi, method, statistic, steps, cache(partial(evolve, grid)))
+        for grid in (GRID, GRID // 2)
+    )
+    return fine._replace(coarser=coarse.tail)
 
 
 def visit_counts(chain, steps, stepsize, group, pay):

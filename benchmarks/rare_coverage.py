@@ -21,13 +21,15 @@ class Verdict(NamedTuple):
     miss: float  # the factor by which the exact probability lies outside the interval, or 1
     half_width: float  # over the probability
     noted: bool
+    shown: str
 
 
 def judged(found, least, most):
     """For one interval, of a probability that lies from `least` to `most`."""
     estimate, lower, upper = found.to_dataarray().values
     miss = max(lower / most if lower else 1, least / upper, 1)
-    return Verdict(miss, (upper - lower) / 2 / (estimate or least), bool(found.note))
+    shown = f"{estimate:.3e} [{lower:.3e}, {upper:.3e}] for {least:.3e}"
+    return Verdict(miss, (upper - lower) / 2 / (estimate or least), bool(found.note), shown)
 
 
 def sides(problem, level):
@@ -45,7 +47,8 @@ def ask_level(problem, probability, seed):
     (_, at_lower), (at_upper, _) = (sides(problem, float(x)) for x in (found.lower, found.upper))
     miss = max(probability / max(at_lower, 1e-300), at_upper / probability, 1)
     half_width = float((found.upper - found.lower) / 2 / found.estimate)  # of the level
-    return [Verdict(miss, half_width, bool(found.note))]
+    shown = f"tails [{at_upper:.3e}, {at_lower:.3e}] for {probability:.3e}"
+    return [Verdict(miss, half_width, bool(found.note), shown)]
 
 
 def ask_curve(problem, probability, seed):
@@ -55,7 +58,7 @@ def ask_curve(problem, probability, seed):
 
 
 def summary(name, verdicts):
-    miss, half_width, noted = np.transpose(verdicts)
+    miss, half_width, noted = np.transpose([verdict[:3] for verdict in verdicts])
     covered = f"{(miss == 1).sum()} of {len(miss)} ({(miss == 1).mean():.1%})"
     return (
         f"{name:16} covered {covered:20} worst miss {miss.max():<6.3g} "
@@ -70,9 +73,9 @@ def study(family, arguments):
         problem, probability = family(random), spread(random, 1e-11, 1e-4)
         began = time.process_time()
         found = QUESTIONS[arguments.ask](problem, probability, index)
-        if found:
-            shown = summary(f"  {family.__name__} {index}", found)
-            print(f"{shown}  near {probability:.0e}, {time.process_time() - began:.1f} s")
+        seconds = time.process_time() - began
+        for verdict in found:
+            print(f"  {family.__name__} {index}: {verdict.shown} ({seconds:.1f} s)", flush=True)
         verdicts += found
     print(summary(family.__name__, verdicts), flush=True)
     return verdicts

@@ -136,7 +136,7 @@ def bootstrapped(random):
     pay = [*random.normal(size=5), random.choice([-1, 1]) * spread(random, 5, 60)]
     chain, phi = noisy(random, line(pay, spread(random, 0.02, 0.2))), random.uniform(0.7, 1, 6)
     stepsize, gamma = spread(random, 0.05, 0.4), random.uniform(0.3, 0.65)
-    return constant_stepsize(chain, whole(random, 60, 200), "value_error", stepsize, gamma, phi)
+    return constant_stepsize(chain, whole(random, 60, 200), "potential", stepsize, gamma, phi)
 
 
 def three_features(random):

@@ -78,7 +78,10 @@ class Evidence(NamedTuple):
             cap = largest * units * TILTED_UNIT * rough
             capped = hits._replace(weight=hits.weight.clip(max=cap / TILTED_UNIT))
             rest = split._replace(weight=split.weight * (1 - cap / split.ratio.clip(cap)))
-            return _mean(capped, units), _mean(rest, self.split.units), rest
+            seen = _mean(capped, units)
+            # Too few of the heaviest runs make an interval both low and narrow, so allow one more.
+            seen = seen._replace(upper=seen.upper + capped.weight.max(initial=0) / units)
+            return seen, _mean(rest, self.split.units), rest
 
         covered, missed, uncovered = parts(LARGEST_PART)
         # Where splitting is precise, more of the heavy weights are left to it, unless the tilted

@@ -20,7 +20,7 @@ from tdjax.studies.rare.device import on_cpu
 from tdjax.studies.rare.event import Edges, Event, padded
 from tdjax.studies.rare.forecast import Stages
 from tdjax.studies.rare.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
-from tdjax.studies.rare.resampling import Standing, resample
+from tdjax.studies.rare.resampling import resample
 
 SIZE = 1024
 MOVE, CHOICE = bits.STREAMS - 1, bits.STREAMS - 2  # streams that no plain run reads
@@ -166,9 +166,8 @@ class Walk:
             other = update.step(self.rule, now.learner, z, row(self.gains, stage.first)).theta.value
         else:  # A run may have to pass through small errors to reach large ones on the far side.
             other = forecast[0] - (forecast[0] * weight).sum(1, keepdims=True) / weight.sum()
-        second, depth = _or_infinite(dot(other, other)), take(self.depth, now.state)
-        standing = Standing(score, second, depth, other[-1] > 0)
-        parent, factor = resample(standing, weight, floor, chance)
+        scores = [score, _or_infinite(dot(other, other))]
+        parent, factor = resample(scores, take(self.depth, now.state), weight, floor, chance)
         by_run = now._replace(likelihood=None)  # type: ignore[arg-type]
         children = jax.tree.map(lambda x: x[..., parent] if x.ndim else x, by_run)
         likelihood = Likelihood(*(take(x, parent) for x in now.likelihood))

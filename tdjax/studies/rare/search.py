@@ -53,7 +53,7 @@ class Search:
         """Evidence about ascending `levels`, which lie within a few powers of ten of the tail."""
         aim, floor = levels[len(levels) // 2], self.pilot.probability(levels[-1])
         routes = Routes(aim, self._fit(self.fitter, aim, self.pilot.crossings.at(aim)))
-        floor = floor or (np.exp(-routes.tilts.cost.min()) if routes.tilts else self.floor)
+        floor = floor or (np.exp(-routes.tilts.cost.min()) if routes.tilts else self.floor**2)
         for refits_left in reversed(range(REFITS + 1)):
             mixture = self._mixture(routes, floor)
             tilted = self.sampler.tilted(mixture, TILTED, least)

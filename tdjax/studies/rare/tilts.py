@@ -61,8 +61,10 @@ class Fitter:
         )
         found += [known] if known else []
         tilts = Tilts(*map(np.concatenate, zip(*found, strict=True)))
-        if about:  # A tilt much cheaper than that meets the level on average, by rare huge values.
+        if about:
+            # A tilt that is far too cheap meets the level only on average, by rare huge values.
             tilts = tilts._replace(cost=tilts.cost.clip(-np.log(about) - USABLE))
+            tilts = Tilts(*(x[tilts.cost < RANGE - np.log(about)] for x in tilts))
         return self._distinct(tilts, most) if len(tilts.cost) else None
 
     def _converge(self, grid: Grid, radius: float, starts: Starts) -> Tilts:

@@ -11,7 +11,7 @@ from tdjax.studies.rare.budget import Budget
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.evidence import Evidence
 from tdjax.studies.rare.grid import Grid, block_bounds
-from tdjax.studies.rare.resampling import Standing, resample
+from tdjax.studies.rare.resampling import resample
 from tdjax.studies.rare.sampling import TILTED_UNIT, Crossings, Sample
 from tdjax.studies.rare.search import Search
 from tests import oracles
@@ -74,16 +74,16 @@ def test_split_runs_follow_the_engine(episodic, method, statistic):
 def test_resampling_keeps_every_run_s_expected_weight(seed):
     random = np.random.default_rng(seed)
     scores, weight = random.integers(4, size=(2, 8)).astype(float), random.uniform(0.1, 2, 8)
-    standing = Standing(*scores, random.choice(np.uint32([0, 1, 15]), 8), random.random(8) < 0.5)
+    depth = random.choice(np.uint32([0, 1, 15]), 8)
     with jax.enable_x64(True):
         parent, factor = map(
-            np.asarray, RESAMPLE(standing, weight, 0.01, np.arange(0.5, 4000) / 4000)
+            np.asarray, RESAMPLE([*scores], depth, weight, 0.01, np.arange(0.5, 4000) / 4000)
         )
     kept = np.bincount(parent.ravel(), factor.ravel(), 8) / 4000
     np.testing.assert_allclose(kept, 1, rtol=0.02)
 
 
-RESAMPLE = jax.jit(jax.vmap(resample, (None, None, None, 0)))
+RESAMPLE = jax.jit(jax.vmap(resample, (None, None, None, None, 0)))
 
 
 @given(st.integers(1, 3000), st.integers(4, 200), st.sampled_from(["uniform", "tail", "last"]))
