@@ -24,27 +24,23 @@ class Verdict(NamedTuple):
     shown: str
 
 
-def judged(found, least, most):
-    """For one interval, of a probability that lies from `least` to `most`."""
+def judged(problem, found):
     estimate, lower, upper = found.to_dataarray().values
-    miss = max(lower / most if lower else 1, least / upper, 1)
-    shown = f"{estimate:.3e} [{lower:.3e}, {upper:.3e}] for {least:.3e}"
-    return Verdict(miss, (upper - lower) / 2 / (estimate or least), bool(found.note), shown)
-
-
-def sides(problem, level):
-    return problem.tail(level * (1 + ROUNDING)), problem.tail(level * (1 - ROUNDING))
+    exact = problem.tail(float(found.level))
+    miss = max(lower / max(exact, 1e-300), exact / upper, 1)
+    shown = f"{estimate:.3e} [{lower:.3e}, {upper:.3e}] for {exact:.3e}"
+    return Verdict(miss, (upper - lower) / 2 / (estimate or exact), bool(found.note), shown)
 
 
 def ask_tail(problem, probability, seed):
     level = problem.level(probability)
-    found = tdjax.rare_tail(**problem.question, level=level, seed=seed)
-    return [judged(found, *[problem.tail(level)] * 2)]
+    return [judged(problem, tdjax.rare_tail(**problem.question, level=level, seed=seed))]
 
 
 def ask_level(problem, probability, seed):
     found = tdjax.rare_level(**problem.question, delta=probability, seed=seed)
-    (_, at_lower), (at_upper, _) = (sides(problem, float(x)) for x in (found.lower, found.upper))
+    at_lower = problem.tail(float(found.lower) * (1 - ROUNDING))
+    at_upper = problem.tail(float(found.upper) * (1 + ROUNDING))
     miss = max(probability / max(at_lower, 1e-300), at_upper / probability, 1)
     half_width = float((found.upper - found.lower) / 2 / found.estimate)  # of the level
     shown = f"tails [{at_upper:.3e}, {at_lower:.3e}] for {probability:.3e}"
@@ -53,8 +49,7 @@ def ask_level(problem, probability, seed):
 
 def ask_curve(problem, probability, seed):
     curve = tdjax.rare_curve(**problem.question, delta=probability, seed=seed)
-    points = [curve.isel(level=k) for k in np.flatnonzero(~curve.exact)]
-    return [judged(point, *sides(problem, float(point.level))) for point in points]
+    return [judged(problem, curve.isel(level=k)) for k in np.flatnonzero(~curve.exact)]
 
 
 def summary(name, verdicts):

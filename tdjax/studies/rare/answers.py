@@ -21,9 +21,11 @@ def tails(event: Event, levels: np.ndarray, budget: Budget, seed: int) -> list[A
 def curve(event: Event, delta: float, budget: Budget, seed: int) -> tuple[np.ndarray, list[Answer]]:
     search, end = Search(event, seed, delta), delta / 2  # The pilot's levels are rough.
     falling = np.geomspace(0.5, end, 2 + int(LEVELS_PER_DECADE * np.log10(0.5 / end)))
-    levels = np.unique([search.pilot.level(p) for p in (0.99, 0.9, 0.7, *falling)])
+    # Each lies just above a run's value, so that rounding cannot split the runs that share it.
+    reached = np.unique([search.pilot.level(p) for p in (0.99, 0.9, 0.7, *falling)])
+    levels = reached * (1 + ROUNDING)
     if search.pilot.probability(levels[-1]) == 0:  # It may be the statistic's largest value.
-        levels[-1] *= 1 - ROUNDING
+        levels[-1] = reached[-1] * (1 - ROUNDING)
     levels = np.unique(levels.clip(max=np.finfo(float).max))  # Only a diverged run lies above.
     return levels, _tails(search, levels, budget, seed)
 

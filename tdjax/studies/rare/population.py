@@ -85,7 +85,7 @@ class Walk:
 
     def begin(self, mixture: Mixture, seed: Array, runs: Array, tilted: Array) -> Population:
         key, tick = bits.key_of(seed), jnp.uint32(0)
-        chance = _uniform(key, runs, tick)[:, None]
+        chance = _uniforms(key, runs, tick)[0][:, None]
         edges = jnp.cumsum(mixture.share)
         component = (tilted * (chance * edges[-1] >= edges).sum(1)).astype(jnp.uint32)
         outside = jnp.full(SIZE, len(self.phi) - 1, jnp.uint32)
@@ -104,7 +104,8 @@ class Walk:
 
         def visit(now: Population, stage: Stages) -> tuple[Population, Report | None]:
             def split(now: Population) -> Population:
-                return self._split(now, stage, floor, _uniform(key, runs[0], stage.first))
+                chance, _ = _uniforms(key, runs[0], 2 * stage.first)
+                return self._split(now, stage, floor, chance)
 
             def step(tick: Array, now: Population) -> Population:
                 return self._step(mixture, now, tick, key, runs)
@@ -125,14 +126,11 @@ class Walk:
         """Each run takes an edge, and may begin or end an excursion."""
 
         def draw(component: Array, state: Array, away: Array) -> Array:
-            # One draw decides both whether a run departs and, if it is away, whether it arrives.
-            chance = _uniform(key, runs, tick, word=1)
-            departure = take(mixture.departure, tick) * take(mixture.roams, component)
-            left = away | (chance < departure)
-            chance = jnp.where(away, chance, chance / departure)
-            words, chain = _words(key, MOVE, runs, tick), jnp.where(left, EXCURSION, component)
+            departs, arrives = _uniforms(key, runs, 2 * tick + 1)
+            away |= departs < take(mixture.departure, tick) * take(mixture.roams, component)
+            words, chain = _words(key, MOVE, runs, tick), jnp.where(away, EXCURSION, component)
             edge = mixture.draw(chain, tick, state, len(self.phi), words)
-            return 2 * edge + (left & (chance >= take(mixture.arrival, edge)))
+            return 2 * edge + (away & (arrives >= take(mixture.arrival, edge)))
 
         drawn = _layout().apart(draw, now.component, now.state, now.away)
         edge, away = drawn >> 1, drawn & 1 == 1
@@ -202,5 +200,6 @@ def _words(key: bits.Key, stream: int, runs: Array, tick: Array) -> tuple[Array,
     return bits.word_pair(key, stream, runs, Clock(jnp.uint32(0), 2 * tick))
 
 
-def _uniform(key: bits.Key, runs: Array, tick: Array, word: int = 0) -> Array:
-    return (_words(key, CHOICE, runs, tick)[word].astype(float) + 0.5) / 2.0**32
+def _uniforms(key: bits.Key, runs: Array, index: Array) -> list[Array]:
+    """Two of them. Excursions use the odd indices, and other choices the even ones."""
+    return [(word.astype(float) + 0.5) / 2.0**32 for word in _words(key, CHOICE, runs, index)]

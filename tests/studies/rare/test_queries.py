@@ -77,8 +77,7 @@ def test_levels_and_curves_count_such_a_route_too():
     assert problem.tail(level.estimate.item() * 1.05) < 1e-6
     assert problem.tail(level.estimate.item() / 1.05) > 1e-6
     curve = rare_curve(**problem.question, delta=1e-6)
-    least, most = ([problem.tail(x + side) for x in curve.level.values] for side in (1e-9, -1e-9))
-    assert agrees(curve, curve.estimate.clip(least, most))
+    assert agrees(curve, [problem.tail(x) for x in curve.level.values])
 
 
 def test_a_seed_decides_the_result():
@@ -98,9 +97,7 @@ def test_the_curve_falls_from_one_to_delta():
     curve = rare_curve(*PROBLEM, 1e-6, steps=STEPS)
     assert curve.estimate[0] > 0.8 and curve.estimate[-1] < 1e-6
     assert curve.exact[0] and not curve.exact[-1]
-    # The levels are atoms, which rounding splits, so the truth lies between these two.
-    least, most = ([exact(x + side) for x in curve.level.values] for side in (1e-9, -1e-9))
-    assert agrees(curve, curve.estimate.clip(least, most))
+    assert agrees(curve, [exact(x) for x in curve.level.values])
 
 
 @pytest.mark.parametrize("steps", [3, 10])
