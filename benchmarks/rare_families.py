@@ -151,7 +151,7 @@ def opening(random):
     """The largest running mean, with a ladder that can be climbed only at the very start."""
     climb, stay, pay = spread(random, 0.02, 0.2), random.uniform(0.1, 0.8), whole(random, 3, 30)
     moves = [*rungs(range(1, 7), climb, 0)[:-1], (6, 6, stay, pay), (6, 0, 1 - stay, pay)]
-    chain = noisy(random, [*moves, (0, 0, 1, 0)], 1)
+    chain = noisy(random, [*moves, (0, 7, 1, 0), (7, 0, 1, 0)], 1)
     return mean_reward(chain, whole(random, 60, 120), "sup_norm", delay=whole(random, 10, 60))
 
 

@@ -11,7 +11,6 @@ from tdjax.studies.rare.search import Search
 COMMON = 5e-3  # from here up, plain runs cost no more and their interval is exact
 SPAN = 300  # the ratio of the probabilities that one fit serves
 LEVELS_PER_DECADE = 2.5
-ROUNDING = 1e-12  # Two estimators may differ by this share in one path's statistic.
 
 
 def tails(event: Event, levels: np.ndarray, budget: Budget, seed: int) -> list[Answer]:
@@ -23,10 +22,11 @@ def curve(event: Event, delta: float, budget: Budget, seed: int) -> tuple[np.nda
     falling = np.geomspace(0.5, end, 2 + int(LEVELS_PER_DECADE * np.log10(0.5 / end)))
     # Each lies just above a run's value, so that rounding cannot split the runs that share it.
     reached = np.unique([search.pilot.level(p) for p in (0.99, 0.9, 0.7, *falling)])
-    levels = reached * (1 + ROUNDING)
+    levels = np.array([x + event.rounding(x) for x in reached])
+    levels = levels.clip(max=np.finfo(float).max)  # Only a diverged run lies above.
     if search.pilot.probability(levels[-1]) == 0:  # It may be the statistic's largest value.
-        levels[-1] = reached[-1] * (1 - ROUNDING)
-    levels = np.unique(levels.clip(max=np.finfo(float).max))  # Only a diverged run lies above.
+        levels[-1] = reached[-1] - event.rounding(reached[-1])
+    levels = np.unique(levels)
     return levels, _tails(search, levels, budget, seed)
 
 

@@ -19,6 +19,7 @@ from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS, Quadratic, quadratic
 
 STATISTICS = (*ERRORS, *EXTRA_ERRORS, "sup_norm")
 MAX_STEPS = 10**7
+ROUNDING = 1e-12  # the share of θ by which two sums of the same updates may differ
 
 
 class Edges(NamedTuple):
@@ -165,6 +166,13 @@ class Event:
     def radius(self, level: float) -> float:
         """What `norm`'s vector must exceed in length for the statistic to pass `level`."""
         return level if self.running else float(np.sqrt(max(level - self.norm.floor, 0)))
+
+    def rounding(self, level: float) -> float:
+        """How far rounding can move a statistic that equals `level`."""
+        if self.running:
+            return ROUNDING * level
+        slack = ROUNDING * float(np.linalg.norm(abs(self.norm.centre) @ abs(self.norm.factor)))
+        return ROUNDING * level + slack * (self.radius(level) + slack)
 
 
 def padded(array: np.ndarray, least: int = 1) -> np.ndarray:

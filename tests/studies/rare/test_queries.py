@@ -61,14 +61,37 @@ def queue(up, prize):
 
 @pytest.mark.parametrize(
     ("up", "prize", "steps", "level"),
-    [(0.05, 100, 200, 0.03), (0.05, 30, 200, 0.0612), (0.02, 1000, 1000, 0.0103)],
-    ids=["one visit", "visits and drift", "a climb between two resamplings"],
+    [(0.05, 100, 200, 0.03), (0.05, 30, 200, 0.0612)],
+    ids=["one visit", "visits and drift"],
 )
 def test_a_route_of_several_unlikely_steps_is_counted(up, prize, steps, level):
     problem = mean_reward(queue(up, prize), steps)
     found = rare_tail(**problem.question, level=level)
     assert agrees(found, problem.tail(level)) and found.note == ""
     assert not agrees(found, mean_reward(queue(up, 0), steps).tail(level))
+
+
+def test_a_climb_between_two_resamplings_is_counted():
+    """The level needs one visit to the top, so its tail is the chance of getting there."""
+    up, steps = 0.01, 3000
+    below = up * np.eye(6, k=1) + (1 - up) * np.eye(6)[[0, 0, 1, 2, 3, 4]]
+    reached = 1 - np.linalg.matrix_power(below, steps - 1)[0].sum()
+    problem = queue(up, 10**6).mrp(), np.ones(7), SHARE, "potential"
+    found = rare_tail(*problem, 100, steps=steps, start=0, relative_error=0.15)
+    assert agrees(found, reached) and not agrees(found, reached / 2)
+
+
+def test_the_features_units_do_not_change_a_tail():
+    """Every feature starts with a like part in the error, however small its unit."""
+    units = np.array([1e-9, 1e-5, 1])
+    mrp, phi = tdjax.chains.garnet(10, 3), tdjax.features.gaussian(10, 3) * units
+    facts = tdjax.analyze(mrp, phi)
+    problem = {"mrp": mrp, "phi": phi, "method": tdjax.methods.td(0.1), "steps": 30}
+    problem["theta0"] = facts.theta_star + 0.05 / units
+    runs = tdjax.simulate(**problem, runs=2**18, checkpoints=1, record="theta").samples.theta
+    errors = ((runs.values.reshape(-1, 3) - facts.theta_star) @ phi.T) ** 2 @ facts.stationary
+    found = rare_tail(**problem, statistic="value_error", level=np.quantile(errors, 0.997))
+    assert abs(found.estimate / 0.003 - 1) < 0.25 and not found.exact  # 5 standard errors
 
 
 def test_levels_and_curves_count_such_a_route_too():
