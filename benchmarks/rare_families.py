@@ -162,7 +162,7 @@ def tangle(random):
     odds /= odds.sum(1, keepdims=True)
     pay = (random.normal(size=16) * np.geomspace(1, 60, 16)).round().astype(int)
     moves = [(s, targets[s][k], odds[s, k], pay[s] + k) for s, k in np.ndindex(16, 3)]
-    return mean_reward(Chain.of(moves), whole(random, 100, 200), "param_error")
+    return mean_reward(Chain.of(moves), whole(random, 100, 200))
 
 
 def long_trap(random):
