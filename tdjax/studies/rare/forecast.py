@@ -11,7 +11,7 @@ from tdjax.studies.rare.visits import transitions
 
 HORIZONS = 6  # that a running maximum looks ahead to
 LEAST_STAGES, MOST_STAGES = 32, 4096
-DEEP = 2
+DEEP = 2  # the depth of states that call for more stages
 MOST_NUMBERS = 2**25
 MOST_WORK = 2**35
 

@@ -41,11 +41,9 @@ class Components(NamedTuple):
         """For routes through rare states: many visits, long stays, or one visit and some drift."""
         source, target, P, *_ = event.edges
         deeper = (depth[source] > 0) & (depth[target] >= depth[source])
-        parts = [
-            cls.untilted(event, 0.5),
-            cls.untilted(event, 0.5)._replace(roams=np.full(1, OFTEN)),
-        ]
-        parts += [parts[0]._replace(q=parts[0].q * odds**deeper) for odds in LINGERING]
+        plain = cls.untilted(event, 0.5)
+        parts = [plain, plain._replace(roams=OFTEN * plain.roams)]
+        parts += [plain._replace(q=plain.q * odds**deeper) for odds in LINGERING]
         for tilts in kinds:
             q, share, roams = (x[:MOST_WEAKENED] for x in cls.tilted(tilts))
             parts.append(cls(q**WEAKENED * P ** (1 - WEAKENED), share / share.sum() / 2, roams + 1))
@@ -90,10 +88,8 @@ class Mixture(NamedTuple):
         cls, event: Event, bounds: np.ndarray, components: Components, excursions: Excursions
     ) -> Self:
         source, _, probability, *_ = event.edges
-        q, share, roams = (
-            np.insert(array, EXCURSION, value, axis=0)
-            for array, value in zip(components, (excursions.q, 0, 0), strict=True)
-        )
+        q = np.insert(components.q, EXCURSION, excursions.q, axis=0)
+        share, roams = (np.insert(x, EXCURSION, 0) for x in (components.share, components.roams))
         block = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint32), np.diff(bounds))
         degree = np.bincount(source)
 

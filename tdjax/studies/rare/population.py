@@ -130,6 +130,7 @@ class Walk:
             away |= departs < take(mixture.departure, tick) * take(mixture.roams, component)
             words, chain = _words(key, MOVE, runs, tick), jnp.where(away, EXCURSION, component)
             edge = mixture.draw(chain, tick, state, len(self.phi), words)
+            # One array comes back, so that the draw is one kernel.
             return 2 * edge + (away & (arrives >= take(mixture.arrival, edge)))
 
         drawn = _layout().apart(draw, now.component, now.state, now.away)

@@ -35,7 +35,7 @@ class Routes(NamedTuple):
     level: float
     tilts: Tilts | None
     roaming: bool = False  # whether rare edges matter
-    usual: Tilts | None = None  # those that do without rare edges
+    usual: Tilts | None = None  # tilts that do without rare edges
 
 
 class Search:
@@ -141,7 +141,7 @@ class Search:
         if not starts:
             return known
         merged = Starts(*map(np.concatenate, zip(*starts, strict=True)))
-        most = 26 if roaming else 62 if event.running else 30  # so that 64 or 32 components do
+        most = 26 if roaming else 62 if event.running else 30  # to fill 64 or 32 components
         return fitter.fit(level, self.pilot.probability(level), merged, most, known)
 
 
