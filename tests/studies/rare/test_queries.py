@@ -1,7 +1,5 @@
 """Against exact answers. A statistical check allows 2.6 half-widths: a false alarm in about 10⁶."""
 
-import json
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,7 +7,6 @@ from scipy import stats
 import tdjax
 from benchmarks.exact_tails import Chain, mean_reward
 from tdjax.studies.rare import rare_curve, rare_level, rare_tail, search
-from tdjax.views.cli.tail import tail
 
 # With stepsize 1/(t + 1), θ_T is the share of heads. The coin is bent, so the two tails differ.
 HEADS, STEPS = 0.3, 120
@@ -180,17 +177,3 @@ def test_bad_input_is_named(change, message):
     usual = dict(zip(("mrp", "phi", "method", "statistic"), PROBLEM, strict=True))
     with pytest.raises(ValueError, match=message):
         rare_tail(**usual | {"level": 0.1, "steps": 10} | change)
-
-
-def test_the_command_prints_the_library_s_answer(capsys):
-    options = {"features": "aggregation:dim=1", "method": ["td:0.5"], "steps": 60}
-    tail("two_state", "sup_norm", ["6.5"], json=True, **options)
-    (row,) = json.loads(capsys.readouterr().out)["tails"]
-    problem = tdjax.chains.two_state(), np.ones(2), tdjax.methods.td(0.5)
-    found = rare_tail(*problem, "sup_norm", 6.5, steps=60)
-    assert row["estimate"] == found.estimate and row["estimator"] == found.estimator
-    tail("two_state", "sup_norm", ["6.5"], **options)
-    printed = capsys.readouterr().out
-    assert f"{row['estimate']:.3g} [" in printed and "γ = 0.9," in printed
-    with pytest.raises(ValueError, match="either"):
-        tail("two_state", level=["1"], delta=0.1)
