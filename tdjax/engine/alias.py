@@ -4,13 +4,13 @@ A row is cut into a power of two of equal buckets. The top bits of a random word
 and the bucket's threshold chooses between its two slots.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine.indexing import take
 from tdjax.problem.errors import InputError
 
 COARSE_BITS, FINE_BITS = 32, 62
@@ -25,19 +25,30 @@ class AliasTable(NamedTuple):
     rows: Any  # first bucket << WIDTH_BITS | log₂ width; only log₂ width if all rows share it
 
 
-def draw(table: AliasTable, row: Array, word: Array, fine_word: Array | None) -> Array:
-    """The slot that random words choose in `row`."""
-    if table.rows.ndim:
-        packed = take(table.rows, row)
+def bucket(rows: Array, row: Array, word: Array) -> Array:
+    """The one that a random word chooses in `row`. `rows` is the table's."""
+    if rows.ndim:
+        packed = rows[row]
         first, log_width = packed >> WIDTH_BITS, packed & (2**WIDTH_BITS - 1)
     else:
-        first, log_width = row << table.rows, table.rows
-    bucket = first + (word >> (32 - log_width))
-    threshold = take(table.threshold, bucket)
-    below = word < threshold
-    if table.fine is not None and fine_word is not None:
-        below |= (word == threshold) & (fine_word < take(table.fine, bucket))
-    return 2 * bucket + below.astype(jnp.uint32)
+        first, log_width = row << rows, rows
+    return first + (word >> (32 - log_width))
+
+
+def is_below(words: Sequence[Array], threshold: Sequence[Array]) -> Array:
+    """Whether one random word, or two, choose a bucket's second slot. High words come first."""
+    below = words[0] < threshold[0]
+    if len(words) > 1:
+        below |= (words[0] == threshold[0]) & (words[1] < threshold[1])
+    return below
+
+
+def draw(table: AliasTable, row: Array, word: Array, fine_word: Array | None) -> Array:
+    """The slot that random words choose in `row`."""
+    index = bucket(table.rows, row, word)
+    threshold = [x[index] for x in (table.threshold, table.fine) if x is not None]
+    words: list[Any] = [word, fine_word][: len(threshold)]
+    return 2 * index + is_below(words, threshold).astype(jnp.uint32)
 
 
 def alias_table(row: np.ndarray, probability: np.ndarray) -> tuple[AliasTable, np.ndarray]:

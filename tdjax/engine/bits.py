@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -26,6 +27,7 @@ class Stream(IntEnum):
 STREAMS = 16  # The rare-event estimators use the last two.
 
 
+@jax.jit
 def threefry(key: Any, left: Array, right: Array) -> tuple[Array, Array]:
     """Threefry-2x32 of Salmon et al. (2011), unrolled so that it compiles to one vector loop."""
     schedule = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))

@@ -16,15 +16,9 @@ class Clock(NamedTuple):
         steps = np.asarray(steps, np.uint64)
         return cls((steps >> 32).astype(np.uint32), steps.astype(np.uint32))
 
-    def after(self, steps: Array) -> "Clock":
-        low = self.low + steps
-        return Clock(self.high + (low < steps).astype(jnp.uint32), low)
-
-    def before(self, other: "Clock") -> Array:
-        return (self.high < other.high) | ((self.high == other.high) & (self.low < other.low))
-
-    def steps_to(self, later: "Clock", most: Array) -> Array:
-        return jnp.where(self.after(most).before(later), most, later.low - self.low)
+    def next(self) -> "Clock":
+        low = self.low + 1
+        return Clock(self.high + (low == 0).astype(jnp.uint32), low)
 
     def as_float(self, dtype: Any) -> Array:
         return self.high.astype(dtype) * 2.0**32 + self.low.astype(dtype)

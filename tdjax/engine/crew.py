@@ -1,56 +1,67 @@
-"""Threads that work through tasks a leg at a time, and can all be halted between two legs."""
+"""Threads that work through tasks a stretch at a time, and can be halted between two stretches."""
 
+import math
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
+from tdjax.engine.tasks import Task
 
 
-class Crew(Generic[T]):
-    """`advance` does one leg of a task, and returns what is left of it, or None."""
+class Crew:
+    """`advance` does one stretch of a task, and returns what is left of it, or None.
 
-    def __init__(self, tasks: Iterator[T], advance: Callable[[T], T | None], workers: int):
-        self.paused = deque[T]()  # begun, and not finished
-        self.drawn = 0  # from `tasks`
-        self._tasks, self._advance, self._workers = tasks, advance, workers
+    `size` gives the most runs of a task that one thread should take on at a time.
+    """
+
+    def __init__(
+        self,
+        tasks: list[Task],
+        size: Callable[[Task], int],
+        advance: Callable[[Task], Task | None],
+        workers: int,
+    ):
+        self.tasks = deque(tasks)  # While no thread works, this is all that is left to do.
+        self._size, self._advance, self._workers = size, advance, workers
         self._lock, self._halt = threading.Lock(), threading.Event()
 
     def work(self, seconds: float | None, rest: Callable[[], None]) -> bool:
         """Whether all is done. If time is up first, or at Ctrl-C, it halts and calls `rest`."""
         self._halt.clear()
+        deadline = math.inf if seconds is None else time.monotonic() + seconds
+        interrupt = None
         with ThreadPoolExecutor(self._workers) as pool:
             try:
-                shifts, interrupt = [pool.submit(self._shift) for _ in range(self._workers)], None
+                shifts = [pool.submit(self._shift, deadline) for _ in range(self._workers)]
                 try:
-                    busy = wait(shifts, seconds, FIRST_EXCEPTION).not_done
+                    wait(shifts, return_when=FIRST_EXCEPTION)
                 except KeyboardInterrupt as error:
                     interrupt = error
             finally:
                 self._halt.set()
         for shift in shifts:
             shift.result()
-        if interrupt or busy:
+        if interrupt or self.tasks:
             rest()
         if interrupt:
             raise interrupt
-        return not busy
+        return not self.tasks
 
-    def _shift(self) -> None:
-        task = self._next()
-        while task is not None:  # Each shift does a leg at least, however short it is.
-            task = self._advance(task)
-            if self._halt.is_set():
-                self.paused.extend([] if task is None else [task])
-                return
-            task = self._next() if task is None else task
+    def _shift(self, deadline: float) -> None:
+        while self._do_stretch() and time.monotonic() < deadline and not self._halt.is_set():
+            pass
 
-    def _next(self) -> T | None:
+    def _do_stretch(self) -> bool:
+        """Whether there was one. Begun tasks come first, and the others take turns."""
         with self._lock:
-            if self.paused:
-                return self.paused.popleft()
-            task = next(self._tasks, None)
-            self.drawn += task is not None
-            return task
+            if not self.tasks:
+                return False
+            task = self.tasks.popleft()
+            if len(task.runs) > (size := self._size(task)):
+                self.tasks.append(task.only(slice(size, None)))
+                task = task.only(slice(size))
+        if (left := self._advance(task)) is not None:
+            self.tasks.appendleft(left)
+        return True

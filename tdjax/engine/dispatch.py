@@ -1,45 +1,25 @@
-"""Driving the scan from the host: tiles go to every core or device, a leg at a time."""
+"""Driving an experiment from the host: tasks go to every core or device, a stretch at a time."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from tdjax.engine import bits
-from tdjax.engine.accelerator.choice import check_engine
-from tdjax.engine.accelerator.devices import SPLIT, Devices, Lockstep
-from tdjax.engine.accelerator.sizes import runs_per_call
-from tdjax.engine.accelerator.trial import chosen_layout
-from tdjax.engine.bookmark import Bookmark, Cut, Journal, Paused
+from tdjax.engine import bits, sizes
+from tdjax.engine.advance import checked_engine
 from tdjax.engine.crew import Crew
+from tdjax.engine.devices import Devices, Lockstep
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.job import Part, parts_of
-from tdjax.engine.leg import Call
-from tdjax.engine.tuning import layout_for, leg_steps, tiles_per_call
+from tdjax.engine.job import Job, Place, jobs_of
+from tdjax.engine.runner import Runner
+from tdjax.engine.stops import Timeline
+from tdjax.engine.tasks import Journal, Piece, Task
+from tdjax.engine.trial import after_trial
+from tdjax.kernel.cpu import cores
 
-
-class Piece(NamedTuple):
-    """Finished values, and the indices of the whole result that they belong at."""
-
-    place: tuple[int, slice, slice, slice, slice]  # chain, matrices, variants, steps, runs
-    values: dict[str, np.ndarray]
-    updates: int  # the work done for it
-
-
-class Task(NamedTuple):
-    """Some runs of one group, and how far they have come."""
-
-    part: Part
-    call: Call
-    matrices: range
-    runs: range
-    number: int = 0  # in the order in which tasks begin
-    after: int = -1  # steps done
-    tiles: Any = None  # their state by then
+GROUP = 16  # feature matrices in one call on a CPU
 
 
 def dispatch(
@@ -55,124 +35,79 @@ def dispatch(
 
     With a journal, the work begins at its bookmark, and leaves new ones in it, also at Ctrl-C.
     """
-    words, devices = bits.seed_words(seed), Devices.for_runs(len(runs))
+    devices, engine = Devices.for_runs(len(runs)), checked_engine(engine)
     workers = (threads or cores()) if jax.default_backend() == "cpu" and devices.size == 1 else 1
-    wide = experiment.dtype == np.float64
-    saved, begun, paused = (journal and journal.bookmark) or Bookmark([], 0, {})
-    check_engine(engine)
-    position = begun, {number: each.after for number, each in paused.items()}
-    devices.require_one_job((seed, runs, experiment.steps, experiment.grid, position))
-    cuts, queues = [], []
+    wide, share = experiment.dtype == np.float64, -(-len(runs) // (workers * devices.size))
+    left = journal.bookmark if journal else None
+    if left is None:
+        chains, matrices, variants = map(range, experiment.grid)
+        left = [Task(Place(chain, matrices, variants), runs) for chain in chains]
+    devices.require_one_job((seed, runs, experiment.steps, [task[:4] for task in left]))
+
+    def first_runner(job: Job, timeline: Timeline) -> Runner:
+        runner = Runner(job, timeline, bits.seed_words(seed), devices, share, blanks=blanks)
+        on_trial = engine == "auto" and jax.default_backend() == "gpu"
+        return after_trial(runner, runs) if on_trial else runner.with_engine(engine)
+
+    tasks, runners, blanks = list[Task](), dict[Place, Runner](), dict[Any, Any]()
     with jax.enable_x64(wide):
-        for index, part in enumerate(parts_of(experiment)):
-            cut = _cut(part, len(runs), workers, devices)
-            cut = _carried_on(saved[index], cut, devices) if saved else cut
-            if not (saved and cut.layout.wide):  # The kernel cannot read such tiles.
-                calls = (task.call for task in _tasks(part, cut, words, runs, devices))
-                cut = cut._replace(layout=chosen_layout(engine, part, cut, len(runs), calls))
-            cuts.append(cut)
-            queues.append(_tasks(part, cut, words, runs, devices))
-    tasks = _in_turn(queues)
+        for whole, job, timeline in jobs_of(experiment):
+            runner = None  # The job's first group of matrices chooses the engine for the others.
+            for task in _shares(whole, left):
+                if task.place not in runners:
+                    own = job.only([k - whole.matrices.start for k in task.place.matrices])
+                    runner = replace(runner, job=own) if runner else first_runner(own, timeline)
+                    runners[task.place] = runner
+                is_resumable = task.carries and runners[task.place].fits(task.carries)
+                tasks.append(task if is_resumable else task.afresh())
+
+    def size(task: Task) -> int:
+        capacity = runners[task.place].capacity
+        return capacity if task.carries else sizes.task_runs(len(runs), workers, capacity)
 
     def advance(task: Task) -> Task | None:
         with jax.enable_x64(wide):  # The setting belongs to the thread.
-            task, piece = _advanced(task, runs.start)
+            task, piece = _advanced(runners[task.place], task, runs.start)
         receive(piece)
-        return task if task.after < task.part.timeline.time[-1] else None
+        return task if task.done < experiment.checkpoints[-1] else None
 
     def rest() -> None:
         if journal:
-            states = {
-                task.number: Paused(task.after, devices.get(jax.tree.leaves(task.tiles)))
-                for task in crew.paused
-            }
-            journal.write(Bookmark(cuts, begun + crew.drawn, states))
+            on_host = (task._replace(carries=devices.get(task.carries)) for task in crew.tasks)
+            journal.write([task.only(slice(len(task.runs))) for task in on_host])
 
-    crew = (Lockstep if devices.span_hosts else Crew)(tasks, advance, workers)
-    with jax.enable_x64(wide):
-        for task in islice(tasks, begun):
-            if task.number in paused:
-                crew.paused.append(_resumed(task, paused[task.number]))
+    crew = (Lockstep if devices.span_hosts else Crew)(tasks, size, advance, workers)
     while not crew.work(journal.interval if journal else None, rest):
         pass
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _shares(job: Place, tasks: list[Task]) -> Iterator[Task]:
+    """What a job has of each task. A CPU takes its matrices in groups of like size."""
+    for task in tasks:
+        matrices = _overlap(task.place.matrices, job.matrices)
+        variants = _overlap(task.place.variants, job.variants)
+        if task.place.chain == job.chain and matrices and variants:
+            is_whole = task.carries or jax.default_backend() != "cpu"
+            for group in np.array_split(matrices, 1 if is_whole else -(-len(matrices) // GROUP)):
+                yield task._replace(
+                    place=Place(job.chain, range(group[0], group[-1] + 1), variants)
+                )
 
 
-def _cut(part: Part, runs: int, workers: int, devices: Devices) -> Cut:
-    if (platform := jax.default_backend()) != "cpu":
-        tile = runs_per_call(part, runs, devices.size)
-        layout = layout_for(part.job, part.groups, tile, platform)
-        return Cut(layout, devices.size, devices.size * tile)
-    layout = layout_for(part.job, part.groups, -(-runs // (workers * devices.size)), platform)
-    tiles = tiles_per_call(part, layout)
-    if devices.size > 1:
-        tiles = devices.size * min(tiles, -(-runs // (devices.size * layout.runs)))
-        return Cut(layout, tiles, layout.runs * tiles)
-    # Tasks of about one leg, in whole rounds of the workers, so that all finish together.
-    most = min(tiles, max(1, leg_steps(part, layout, 1) // int(part.timeline.time[-1] or 1)))
-    needed = -(-runs // layout.runs)
-    rounds = -(-needed // (workers * most))
-    return Cut(layout, tiles, layout.runs * -(-needed // (workers * rounds)))
+def _overlap(a: range, b: range) -> range:
+    return range(max(a.start, b.start), min(a.stop, b.stop))
 
 
-def _carried_on(saved: Cut, here: Cut, devices: Devices) -> Cut:
-    """Saved tiles keep their shapes, whatever this machine's platform and count of devices."""
-    layout = saved.layout
-    if not (layout.cpu and here.layout.cpu):
-        layout = replace(here.layout, runs=layout.runs, wide=layout.wide)
-    return Cut(layout, saved.tiles + -saved.tiles % devices.size, saved.runs)
-
-
-def _tasks(part: Part, cut: Cut, seed: np.ndarray, runs: range, devices: Devices) -> Iterator[Task]:
-    def placed(arrays: Any) -> Any:
-        with jax.enable_x64(part.groups.theta0.dtype == np.float64):
-            return devices.put(arrays)
-
-    (count, _, size), layout, job = part.groups.theta0.shape, cut.layout, placed(part.job)
-    lanes = np.arange(cut.tiles * layout.runs).reshape(cut.tiles, -1)
-    for index in range(count):
-        group = placed(jax.tree.map(lambda x, index=index: x[index], part.groups))
-        matrices = part.matrices[index * size : (index + 1) * size]
-        for first in range(0, len(runs), cut.runs):
-            own = runs[first : first + cut.runs]
-            numbers, busy = (own.start + lanes).astype(np.uint32), -(-len(own) // layout.runs)
-            yield Task(part, Call(job, group, seed, numbers, busy, layout, devices), matrices, own)
-
-
-def _in_turn(queues: list[Iterator[Task]]) -> Iterator[Task]:
-    """Round robin, so that different methods compile side by side."""
-    number = 0
-    while queues:
-        queue = queues.pop(0)
-        if (task := next(queue, None)) is not None:
-            yield task._replace(number=number)
-            queues.append(queue)
-            number += 1
-
-
-def _resumed(task: Task, paused: Paused) -> Task:
-    call = task.call
-    arrays = [np.resize(x, (len(call.runs), *x.shape[1:])) for x in paused.arrays]
-    tiles = jax.tree.unflatten(jax.tree.structure(call.begin()), arrays)
-    return task._replace(after=paused.after, tiles=call.devices.put(tiles, SPLIT))
-
-
-def _advanced(task: Task, first_run: int) -> tuple[Task, Piece]:
-    """By one leg."""
-    part, call, timeline, done = task.part, task.call, task.part.timeline, max(task.after, 0)
-    busiest = min(call.busy, len(call.runs) // call.devices.size)
-    until = min(int(timeline.time[-1]), done + leg_steps(part, call.layout, busiest))
-    stops = timeline.leg(task.after, until)
-    tiles, values = call.advance(call.begin() if task.tiles is None else task.tiles, stops)
-
-    due = np.flatnonzero(stops.due)
-    first = timeline.checkpoint[due[0]] if due.size else 0
-    span = range(task.runs.start - first_run, task.runs.stop - first_run)
-    spans = task.matrices, part.variants, range(first, first + due.size), span
-    place: Any = (part.mrp, *(slice(span.start, span.stop) for span in spans))
-    values = {name: x[: len(task.matrices), :, :, : len(task.runs)] for name, x in values.items()}
-    updates = (until - done) * len(task.runs) * len(task.matrices) * len(part.variants)
-    return task._replace(after=until, tiles=tiles), Piece(place, values, updates)
+def _advanced(runner: Runner, task: Task, first_run: int) -> tuple[Task, Piece]:
+    """By one stretch."""
+    timeline, done = runner.timeline, max(task.done, 0)
+    until = min(int(timeline.checkpoints[-1]), done + runner.stretch_steps(len(task.runs)))
+    if task.done < task.reported:  # It is catching up, and the result has these records already.
+        until = min(until, task.reported)
+    carries, records = runner.call(task.runs, task.done, until, task.carries)
+    is_new = until > task.reported
+    runs = slice(task.runs.start - first_run, task.runs.stop - first_run)
+    place = *task.place.slices, timeline.due(task.done, until), runs
+    updates = (until - done) * len(task.runs) * len(task.place.matrices) * len(task.place.variants)
+    piece = Piece(place, records if is_new else {}, updates * is_new, runner.engine)
+    return Task(task.place, task.runs, max(task.reported, until), until, carries), piece

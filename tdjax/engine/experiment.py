@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.engine import proof
-from tdjax.engine.accelerator.platforms import supported
 from tdjax.engine.stops import MAX_STEPS, checkpoint_steps
 from tdjax.methods.method import Method
+from tdjax.methods.precision import supported
 from tdjax.methods.rule import Rule
 from tdjax.problem import features
 from tdjax.problem.analysis import Facts, analyze
@@ -75,7 +75,7 @@ class Experiment:
 
         matrices, stacked = _matrices(phi)
         with one_blas_thread():
-            facts = [[analyze(each, matrix) for matrix in matrices] for each in mrps]
+            facts = [[analyze(each, matrix) for matrix in map(_compact, matrices)] for each in mrps]
         axes = {"mrp": np.arange(len(mrps))} if not isinstance(mrp, MRP) else {}
         axes |= {"features": np.arange(len(matrices))} if stacked else {}
         axes |= method.sweep if isinstance(method, Method) else {"method": _labels(methods)}
@@ -164,6 +164,18 @@ def _matrices(phi: Any) -> tuple[list[Any], bool]:
     if not sparse.issparse(phi) and len(getattr(phi, "shape", ())) == 3 and len(phi):
         return list(np.asarray(phi)), True
     return [phi], False
+
+
+def _compact(phi: Any) -> Any:
+    """Features that are nearly all zeros, as tabular ones are, are quicker to solve as sparse."""
+    if (
+        isinstance(phi, np.ndarray)
+        and phi.ndim == 2
+        and phi.dtype == float
+        and 200 * np.count_nonzero(phi) < phi.size
+    ):
+        return sparse.csr_array(phi)
+    return phi
 
 
 def _labels(methods: list[Method]) -> np.ndarray:

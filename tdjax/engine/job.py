@@ -1,124 +1,154 @@
-"""A job: one method on one chain, as the arrays that the scan reads."""
+"""A job: one method on one chain, with some feature matrices, as the arrays that a device reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from scipy import sparse
 
-from tdjax.engine.dense import Dense
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Law, Sampler
-from tdjax.engine.sparse import Sparse
 from tdjax.engine.statistics import Form, MeanShift
 from tdjax.engine.stops import Timeline
+from tdjax.kernel.tuning import MOST_ACROSS
 from tdjax.methods.rule import Rule
+from tdjax.methods.sparse_update import tables_of
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.problem.quadratics import quadratic
 
-GROUP = 16  # feature matrices that share a tile
 SPARSE_COST = 16  # a non-zero costs about as much as this many dense features
 MAX_DENSIFIED = 5000
 
 
-class Group(NamedTuple):
-    """Feature matrices that advance side by side. They are the last axis of every array."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Shared:
+    """What all runs, matrices and variants have in common."""
 
-    features: Dense | Sparse
+    sampler: Sampler
+    start: Law
+    rule: Rule  # without the numbers that are swept
+    record: frozenset[str] = field(metadata={"static": True})
+    slots: int = field(metadata={"static": True})  # for a tail average's windows; 0 without one
+    carries_phi: bool = field(metadata={"static": True})  # rather than look it up twice
+
+
+class Matrix(NamedTuple):
+    """A feature matrix, and what is measured with it."""
+
+    features: Any  # (states, d), or the tables of a sparse one
     theta0: Any
-    scale: Any  # (variants, matrices), as is the radius
-    radius: Any
     errors: dict[str, Form]
     mean_shift: MeanShift | None
     poisson: Poisson | None
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Job:
-    sampler: Sampler
-    start: Law
-    rule: Rule  # without its scale and radius, which each group has for itself
-    record: frozenset[str] = field(metadata={"static": True})
-    slots: int = field(metadata={"static": True})  # for the sums that tail averages leave out
+class Job(NamedTuple):
+    shared: Shared
+    matrices: Matrix  # each array has a first axis for them
+    numbers: dict[str, Any]  # those of the rule that are swept, as (matrices, variants)
+
+    def only(self, matrices: list[int]) -> "Job":
+        return Job(self.shared, *jax.tree.map(lambda x: x[matrices], self[1:]))
 
 
-class Part(NamedTuple):
-    """A job with its groups, and where its results belong."""
+class Place(NamedTuple):
+    """Where a job's values belong in the result."""
 
-    job: Job
-    groups: Group  # with a first axis for the groups
-    timeline: Timeline
-    mrp: int
+    chain: int
     matrices: range
     variants: range
 
+    @property
+    def slices(self) -> tuple[int, slice, slice]:
+        matrices, variants = (slice(span.start, span.stop) for span in self[1:])
+        return self.chain, matrices, variants
 
-def parts_of(experiment: Experiment) -> list[Part]:
-    dtype, parts = experiment.dtype, []
-    for index, (mrp, facts) in enumerate(zip(experiment.mrps, experiment.facts, strict=True)):
+
+def jobs_of(experiment: Experiment) -> Iterator[tuple[Place, Job, Timeline]]:
+    """One for each chain and method, or several if the matrices cannot share their code."""
+    dtype, matrices = experiment.dtype, {}
+
+    def matrix(chain: int, index: int, is_sparse: bool, rule: Rule) -> Matrix:
+        if (key := (chain, index, is_sparse)) not in matrices:
+            matrices[key] = _matrix(experiment, chain, index, is_sparse)
+        facts = experiment.facts[chain][index]
+        return matrices[key]._replace(mean_shift=MeanShift.of(facts) if rule.adjust_mean else None)
+
+    def stacked(*leaves: Any) -> np.ndarray:
+        stack = np.stack(leaves)
+        return stack.astype(dtype, copy=False) if stack.dtype.kind == "f" else stack
+
+    for chain, (mrp, facts) in enumerate(zip(experiment.mrps, experiment.facts, strict=True)):
         sampler = Sampler.of(mrp, experiment.sampling == "iid", dtype)
-        start, first = Law.of(experiment.start_laws[index]), 0
-        for rules in experiment.rules[index]:
-            rule = rules[0].staged(facts[0].dim, experiment.steps, dtype)
-            timeline = Timeline.of(experiment.checkpoints, rule.average == "tail", experiment.stops)
-            shared = replace(rule, scale=None, radius=None)
-            job = Job(sampler, start, shared, experiment.record, timeline.slots)
-            variants = range(first, first := first + len(rule.scale))
-            stay_sparse = _stays_sparse(facts, rule, experiment.record)
-            spans = [range(k, k + 1) for k in range(len(facts))] if stay_sparse else []
-            for span in spans or [range(len(facts))]:
+        start, first = Law.of_vector(experiment.start_laws[chain]), 0
+        for rules in experiment.rules[chain]:
+            variants = range(first, first := first + len(rules[0].scale))
+            is_sparse = _stays_sparse(facts, rules, experiment.record)
+            for span in _spans(rules, is_sparse):
+                rule = rules[span.start].staged(facts[0].dim, experiment.steps, dtype)
+                timeline = Timeline.of(
+                    experiment.checkpoints, experiment.stops, rule.average == "tail"
+                )
+                slots = timeline.windows.slots if timeline.windows else 0
+                # Carrying φ pays only where the kernel would have to transpose its rows twice.
+                small = facts[0].dim <= MOST_ACROSS and len(span) * len(variants) <= 4
+                carries_phi = small and not (is_sparse or sampler.iid)
+                shared = Shared(
+                    sampler, start, _unswept(rule), experiment.record, slots, carries_phi
+                )
                 with one_blas_thread():
-                    members = [
-                        _member(facts[k], rules[k], experiment.theta0[k], experiment, stay_sparse)
-                        for k in span
-                    ]
-                parts.append(Part(job, _grouped(members, dtype), timeline, index, span, variants))
-    return parts
+                    own = [(matrix(chain, k, is_sparse, rule), _swept(rules[k])) for k in span]
+                yield (
+                    Place(chain, span, variants),
+                    Job(shared, *jax.tree.map(stacked, *own)),
+                    timeline,
+                )
 
 
-def _stays_sparse(facts: Sequence[Facts], rule: Rule, record: frozenset[str]) -> bool:
+def _swept(rule: Rule) -> dict[str, np.ndarray]:
+    return {name: np.full(len(rule.scale), x, float) for name, x in rule.swept.items()}
+
+
+def _unswept(rule: Rule) -> Rule:
+    return rule.with_swept(dict.fromkeys(rule.swept))
+
+
+def _spans(rules: list[Rule], is_sparse: bool) -> Iterator[range]:
+    """Neighbours share a job if they are dense, and their rules differ in swept numbers only."""
+
+    def kind(index: int) -> Any:
+        return index if is_sparse else (_unswept(rules[index]), [*rules[index].swept])
+
+    for _, (first, *others) in groupby(range(len(rules)), kind):
+        yield range(first, first + 1 + len(others))
+
+
+def _stays_sparse(facts: Sequence[Facts], rules: list[Rule], record: frozenset[str]) -> bool:
     dim = facts[0].dim
-    if rule.transform is not None or "proof" in record:  # Each of their steps touches all of θ.
+    if "proof" in record or any(rule.transform for rule in rules):  # Their steps touch all of θ.
         if dim > MAX_DENSIFIED and sparse.issparse(facts[0].phi):
             raise InputError(
                 f"phi: an Optax transformation and the proof's terms need dense features, at most "
                 f"{MAX_DENSIFIED:,}; found {dim:,}. Leave them out, or use fewer features."
             )
         return False
-    return all(SPARSE_COST * (each.phi != 0).sum(axis=1).max() < dim for each in facts)
+    return all(SPARSE_COST * (each.phi != 0).sum() < dim * each.mrp.n_states for each in facts)
 
 
-def _member(
-    facts: Facts, rule: Rule, theta0: np.ndarray, experiment: Experiment, stay_sparse: bool
-) -> Group:
-    """One matrix's share of a group."""
-    proof = "proof" in experiment.record
-    return Group(
-        Sparse.of(sparse.csr_array(facts.phi)) if stay_sparse else Dense(linear.dense(facts.phi)),
-        theta0,
-        rule.scale,
-        rule.radius,
-        {name: Form.of(quadratic(facts, name), stay_sparse) for name in experiment.errors},
-        MeanShift.of(facts) if rule.adjust_mean else None,
+def _matrix(experiment: Experiment, chain: int, index: int, is_sparse: bool) -> Matrix:
+    facts, proof = experiment.facts[chain][index], "proof" in experiment.record
+    return Matrix(
+        tables_of(sparse.csr_array(facts.phi)) if is_sparse else linear.dense(facts.phi),
+        experiment.theta0[index],
+        {name: Form.of(quadratic(facts, name), is_sparse) for name in experiment.errors},
+        None,
         Poisson.of(facts, experiment.sampling == "iid") if proof else None,
     )
-
-
-def _grouped(members: list[Group], dtype: Any) -> Group:
-    """Groups of one size; copies of the last matrix fill them up."""
-    count = -(-len(members) // GROUP)
-    size = -(-len(members) // count)
-
-    def arranged(*leaves: Any) -> np.ndarray:
-        stack = np.stack([*leaves, *leaves[-1:] * (count * size - len(leaves))])
-        stack = np.moveaxis(stack.reshape(count, size, *stack.shape[1:]), 1, -1)
-        return np.ascontiguousarray(stack, dtype if stack.dtype.kind == "f" else None)
-
-    return jax.tree.map(arranged, *members)

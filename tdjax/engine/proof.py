@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine.lanes import Lanes
+from tdjax.engine.sampler import Move
 from tdjax.methods.arithmetic import Sum, dot
 from tdjax.methods.update import Transition, td_error
 from tdjax.problem import linear
@@ -23,8 +23,6 @@ MAX_STATES, MAX_FEATURES = 5000, 64
 
 
 class Poisson(NamedTuple):
-    """Each array has a last axis for the matrices of a group, or for lanes."""
-
     theta_star: Any
     potential: Any  # the coefficients of eᵀAe
     solution: Any  # (states, coefficients): those of w
@@ -49,9 +47,6 @@ class Poisson(NamedTuple):
             P += np.outer(mrp.chain.ending, mrp.restart)
             P[mrp.chain.endless & ~mrp.chain.played] = pi  # no episode leads into these traps
         return cls(facts.theta_star, potential, np.linalg.solve(np.eye(len(P)) - P + pi, noise))
-
-    def by_lane(self, lanes: Lanes) -> "Poisson":
-        return Poisson(lanes.each(self.theta_star), lanes.each(self.potential), self.solution)
 
 
 def _coefficients(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -89,10 +84,11 @@ class Terms(NamedTuple):
     def start(cls, theta: Array) -> "Terms":
         zero = jnp.zeros_like(theta[0])
         total = Sum.of(zero)
-        return cls(total, total, total, total, zero, theta, zero, jnp.tile(theta, (2, 1)), zero)
+        return cls(total, total, total, total, zero, theta, zero, jnp.tile(theta, 2), zero)
 
-    def caught_up(self, poisson: Poisson, z: Transition, w_change: Array) -> "Terms":
-        """Add η_i (u_i(Z_{i+1}) − w_i(s_{i+1})), given Z_{i+1} and how w's row changes over it."""
+    def caught_up(self, poisson: Poisson, z: Transition, move: Move) -> "Terms":
+        """Add η_i (u_i(Z_{i+1}) − w_i(s_{i+1})), given Z_{i+1}."""
+        w_change = poisson.solution[move.next_state] - poisson.solution[move.state]
         noise = td_error(self.theta, z) * dot(z.phi, self.theta - poisson.theta_star)
         change = noise + self.potential + _evaluated(w_change, self.errors)
         martingale = self.martingale.plus(self.eta * change)
@@ -108,7 +104,7 @@ class Terms(NamedTuple):
             drift=self.drift.plus(-eta * potential),
             markov_noise=self.markov_noise.plus(eta * (delta * dot(z.phi, error) + potential)),
             theta=theta,
-            eta=jnp.broadcast_to(eta, potential.shape),
+            eta=eta,
             errors=errors,
             potential=potential,
         )

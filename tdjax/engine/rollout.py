@@ -1,6 +1,7 @@
-"""The engine as a pure JAX function."""
+"""The main job as a pure JAX function."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,16 +10,11 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine import bits
-from tdjax.engine.accelerator.choice import check_engine, require_kernel, with_kernel
-from tdjax.engine.accelerator.platforms import has_float64
+from tdjax.engine.advance import Stretch, advance, checked_engine, usable_engine
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.job import Group, Job, parts_of
-from tdjax.engine.layout import Layout
-from tdjax.engine.scan import scan, tracing
-from tdjax.engine.setting import Setting
-from tdjax.engine.stops import Stops
-from tdjax.engine.tile import Tile
-from tdjax.engine.tuning import layout_for
+from tdjax.engine.job import Job, Place, jobs_of
+from tdjax.kernel.loop import Control
+from tdjax.methods.precision import has_float64
 from tdjax.problem.errors import InputError
 
 MAX_RUNS = 2**32
@@ -29,13 +25,12 @@ MAX_RUNS = 2**32
 class Plan:
     """A checked experiment, as a pytree of arrays."""
 
-    parts: list[tuple[Job, Group, Stops, Any]]  # the last says which stops are checkpoints
+    jobs: list[tuple[Job, Stretch]]
     steps: Any  # at the checkpoints, as floats
-    places: tuple[tuple[int, range, range], ...] = field(metadata={"static": True})
+    places: tuple[Place, ...] = field(metadata={"static": True})  # by job, as are the engines
+    engines: tuple[str, ...] = field(metadata={"static": True})
     grid: tuple[int, int, int] = field(metadata={"static": True})
     shape: tuple[int, ...] = field(metadata={"static": True})
-    pallas: bool = field(metadata={"static": True})
-    platform: str = field(metadata={"static": True})  # that it is laid out for
 
 
 def prepare(
@@ -55,9 +50,10 @@ def prepare(
     """Check and solve a problem on the host, for `rollout`. The arguments are `simulate`'s.
 
     The default precision is float64 if JAX has it enabled, and compensated float32 if not.
-    A traced function cannot put the Pallas kernel on trial, so here "auto" is the scan.
+    A traced function cannot put the kernel on trial, so on a GPU "auto" is the scan.
     """
-    platform, pallas = jax.default_backend(), check_engine(engine) == "pallas"
+    if checked_engine(engine) == "auto" and jax.default_backend() != "cpu":
+        engine = "scan"
     widest = jax.dtypes.canonicalize_dtype(float if has_float64() else np.float32)
     experiment = Experiment.of(
         mrp,
@@ -73,17 +69,16 @@ def prepare(
     )
     if np.dtype(experiment.dtype) > widest:
         raise InputError("dtype: JAX has float64 disabled. Work inside `with jax.enable_x64():`.")
-    parts = parts_of(experiment)
-    for part in parts if pallas else ():
-        require_kernel(part.job, part.groups, platform)
-    arrays = [
-        (p.job, p.groups, p.timeline.leg(), np.flatnonzero(p.timeline.checkpoint >= 0).astype("i4"))
-        for p in parts
-    ]
-    places = tuple((p.mrp, p.matrices, p.variants) for p in parts)
+    jobs, places, engines, rows = [], [], [], len(experiment.checkpoints)
+    for place, job, timeline in jobs_of(experiment):
+        jobs.append((job, Stretch.of(job, timeline.stops(-1, experiment.steps))))
+        places.append(place)
+        some = *jobs[-1], bits.seed_words(0), np.zeros(4096, np.uint32), rows, "kernel"
+        engines.append(usable_engine(engine, partial(_records.eval_shape, *some)))
     times = experiment.checkpoints.astype(widest)
-    plan = Plan(arrays, times, places, experiment.grid, experiment.shape, pallas, platform)
-    return jax.device_put(plan)
+    return jax.device_put(
+        Plan(jobs, times, (*places,), (*engines,), experiment.grid, experiment.shape)
+    )
 
 
 def rollout(plan: Plan, seed: Any, runs: Any) -> dict[str, Array]:
@@ -105,40 +100,21 @@ def rollout(plan: Plan, seed: Any, runs: Any) -> dict[str, Array]:
 
 
 @jax.jit
-@tracing()
 def _rollout(plan: Plan, seed: Array, runs: Array) -> dict[str, Array]:
     whole: dict[str, Array] = {}
-    for part, (mrp, matrices, variants) in zip(plan.parts, plan.places, strict=True):
-        layout = layout_for(*part[:2], len(runs), plan.platform, fuse=False)
-        layout = with_kernel(layout, plan.platform) if plan.pallas else layout
-        for name, values in _part(*part, bits.key_of(seed), runs, layout).items():
+    for (job, stretch), place, engine in zip(plan.jobs, plan.places, plan.engines, strict=True):
+        for name, values in _records(job, stretch, seed, runs, len(plan.steps), engine).items():
             if name not in whole:
                 whole[name] = jnp.zeros(plan.grid + values.shape[2:], values.dtype)
-            place = mrp, slice(matrices.start, matrices.stop), slice(variants.start, variants.stop)
-            whole[name] = whole[name].at[place].set(values[: len(matrices)])
+            whole[name] = whole[name].at[place.slices].set(values)
     return {name: x.reshape(plan.shape + x.shape[3:]) for name, x in whole.items()}
 
 
-def _part(
-    job: Job,
-    groups: Group,
-    stops: Stops,
-    reported: Array,
-    key: bits.Key,
-    runs: Array,
-    layout: Layout,
+@partial(jax.jit, static_argnames=("rows", "engine"))
+def _records(
+    job: Job, stretch: Stretch, seed: Array, runs: Array, rows: int, engine: str
 ) -> dict[str, Array]:
-    """Statistics as (matrices, variants, run, step)."""
-    tiles = jnp.pad(runs, (0, -len(runs) % layout.runs)).reshape(-1, layout.runs)
-
-    def tile(group: Group, runs: Array) -> dict[str, Array]:
-        setting = Setting.of(job, group, key, runs, layout)
-        values = scan(setting, Tile.first(setting), stops)[1]
-        return {name: setting.lanes.split(x[reported]) for name, x in values.items()}
-
-    def arranged(x: Array) -> Array:
-        x = jnp.einsum("gtsv...rm->gmvtrs...", x)  # group, tile, step, variant, run, matrix
-        return x.reshape(-1, x.shape[2], tiles.size, *x.shape[5:])[:, :, : len(runs)]
-
-    values = layout.map(lambda group: layout.map(lambda runs: tile(group, runs), tiles), groups)
-    return jax.tree.map(arranged, values)
+    """As (matrix, variant, run, step, …)."""
+    control = Control(np.int32(len(runs)), np.False_, np.False_)
+    _, records = advance(job, stretch, seed, runs, (None, None), control, rows=rows, engine=engine)
+    return {name: jnp.moveaxis(values, 0, 2) for name, values in records.items()}

@@ -1,99 +1,90 @@
-"""The scan: over stops, over blocks within a stretch, and over steps within a block."""
+"""The plain engine: a scan of one run, vmapped over the grid. It defines what the kernel gives."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.sharding import PartitionSpec
 
-from tdjax.engine.block import Block
-from tdjax.engine.clock import Clock
-from tdjax.engine.indexing import row, with_row
-from tdjax.engine.report import report
-from tdjax.engine.setting import Setting
-from tdjax.engine.stops import Stops
-from tdjax.engine.tile import Tile
+from tdjax.kernel.loop import Control, Loop, Stops, Tree
+from tdjax.methods.arithmetic import when
+
+GPU_BLOCK = 16  # steps that a stage takes at a time, written out, which saves launches
 
 
-def tracing() -> Any:
-    """The update broadcasts scalars over lanes, whatever the user's own setting."""
-    return jax.numpy_rank_promotion("allow")
+def run(
+    loop: Loop, inputs: Any, stops: Stops, rows: int, carries: tuple, control: Control
+) -> tuple[tuple, Tree]:
+    """As `kernel.call.run`, on any platform."""
+
+    def all_runs(inputs: Any, stops: Stops, carries: tuple, resume: Array) -> tuple[tuple, Tree]:
+        first = tuple(
+            fresh if old is None else jax.tree.map(partial(jnp.where, resume), old, fresh)
+            for old, fresh in zip(carries, first_carries(loop, inputs), strict=True)
+        )
+        return _over_grid(loop, partial(_one_run, loop, stops, rows), inputs, first)
+
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        # Inside a user's shard_map, JAX would ask each loop which devices its carry varies over.
+        specs: Any = {"in_specs": PartitionSpec(), "out_specs": PartitionSpec()}
+        all_runs = jax.shard_map(all_runs, axis_names=frozenset(), check_vma=False, **specs)
+    last, records = all_runs(inputs, stops, carries, control.resume)
+    return tuple(None if old is None else x for old, x in zip(carries, last, strict=True)), records
 
 
-def scan(setting: Setting, tile: Tile, stops: Stops) -> tuple[Tile, dict[str, Array]]:
-    """Each statistic is (stops, variants, …, lanes), and 0 at a stop that is not due."""
+def first_carries(loop: Loop, inputs: Any) -> tuple:
+    """Each stage's, with its axes of the grid."""
 
-    def visit(tile: Tile, stop: Stops) -> tuple[Tile, dict[str, Array]]:
-        banked, left_out = tile.banked, None
-        tile = _until(setting, stop.time, tile._replace(banked=None))
-        if banked is not None:
-            sums = jax.vmap(setting.group.features.total)(tile.learners), tile.learners.weight.value
-            banked = jax.vmap(with_row, (0, None, 0))(banked, stop.save, sums)
-            left_out = jax.vmap(row, (0, None))(banked, stop.load)
-        measure = jax.jit(lambda: report(setting, tile, left_out))
-        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(measure))
-        return tile._replace(banked=banked), lax.cond(stop.due, measure, lambda: blank)
+    def begin(inputs: Any, _: Any) -> tuple[tuple, None]:
+        carries: tuple = ()
+        for stage in loop.stages:
+            carries += (stage.begin(inputs, carries),)
+        return carries, None
 
-    return lax.scan(visit, tile, stops)
+    return _over_grid(loop, begin, inputs, (None,) * len(loop.stages))[0]
 
 
-def _until(setting: Setting, until: Clock, tile: Tile) -> Tile:
-    """A block is looked up whole, so the last few steps before a stop may take short ones."""
-    short = setting.layout.short
-    advance, spare = partial(_advance, setting, until), jnp.uint32(2 * short)
-    tile = lax.while_loop(lambda tile: tile.now.after(spare).before(until), advance, tile)
-    if not short:
-        return tile
-    layout = replace(setting.layout, block=short, short=0)
-    return _until(setting._replace(layout=layout), until, tile)
+def _one_run(loop: Loop, stops: Stops, rows: int, inputs: Any, first: tuple) -> tuple[tuple, Tree]:
+    def steps(count: int, _: Array, carries: tuple) -> tuple:
+        after, ys = [], list[Tree]()
+        for stage, carry in zip(loop.stages, carries, strict=True):
+            step = partial(stage.step, inputs)
+            scanned: Any = lax.scan(step, carry, tuple(ys), count, unroll=True)
+            after.append(scanned[0])
+            # The barrier keeps XLA from dealing the block out again into a launch for each step.
+            ys.append(lax.optimization_barrier(scanned[1]) if count > 1 else scanned[1])
+        return tuple(after)
+
+    def visit(state: tuple[tuple, Tree], stop: Stops) -> tuple[tuple[tuple, Tree], None]:
+        carries = _repeated(stop.steps, steps, state[0])
+        carries = *carries[:-1], loop.pause(inputs, carries, stop.marks)
+
+        def write(records: Tree) -> Tree:
+            put = partial(lax.dynamic_update_index_in_dim, index=stop.row, axis=0)
+            return jax.tree.map(put, records, loop.record(inputs, carries, stop.marks))
+
+        return (carries, when(stop.row >= 0, write, state[1])), None
+
+    shapes = jax.eval_shape(loop.record, inputs, first, jax.tree.map(lambda x: x[0], stops.marks))
+    blank = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), shapes)
+    return lax.scan(visit, (first, blank), stops)[0]
 
 
-def _advance(setting: Setting, until: Clock, tile: Tile) -> Tile:
-    """By one block."""
-    if setting.layout.pallas:
-        from tdjax.engine.accelerator import pallas  # Few jobs need it, and it is slow to import.
-
-        return pallas.advance(setting, until, tile)
-    block, layout = Block.sample(setting, tile, until), setting.layout
-    learners, terms = layout.fused(partial(_learn, setting, block), (tile.learners, tile.terms))
-    count, phase, rewards = block.last - block.first, tile.phase, tile.rewards
-    if phase is not None:
-        phase = (phase + count) % setting.job.rule.thin
-    if rewards is not None:
-        real = (block.first <= layout.rows) & (layout.rows < block.last)
-        rewards = rewards.plus(jnp.where(real[:, None], block.rewards, 0).sum(0))
-    now, state = block.end
-    return Tile(now, phase, state, rewards, learners, terms, None)
+def _over_grid(loop: Loop, function: Callable[..., Any], inputs: Any, carries: tuple) -> Any:
+    """`function(inputs, carries)`, which gives carries and records, with a vmap for each axis."""
+    for axis in reversed(loop.axes):
+        given = inputs._make(0 if axis in axes else None for axes in loop.inputs)
+        carried = tuple(0 if axis in stage.axes else None for stage in loop.stages)
+        function = jax.vmap(function, (given, carried), (carried, 0))
+    return function(inputs, carries)
 
 
-def _learn(setting: Setting, block: Block, variants: Any) -> Any:
-    """Every variant's updates on a block."""
-    block = block.shaped(setting)
-    first, last = block.first, block.last
-    job, group, _, _, layout = setting
-    features: Any = group.features
-    poisson = group.poisson
-
-    def weight(index: Array) -> Array:
-        return jnp.where(index < last, row(block.gains.weight, index), 0)
-
-    def variant(numbers: Any, carry: Any) -> Any:
-        scale, radius = numbers
-        rule = replace(job.rule, scale=scale, radius=radius)
-
-        def step(index: Array, carry: Any) -> Any:
-            learner, terms = carry
-            z, gains = block.transition(features, index), row(block.gains, index)
-            if poisson is not None:
-                terms = terms.caught_up(poisson, z, block.poisson_change(index))
-                terms = terms.step(poisson, learner.theta.value, z, scale * gains.stepsize)
-            # Averaging the new θ, for the next step, lets XLA overwrite the old one in place.
-            learner = features.step(rule, learner, z, gains)
-            return features.accumulate(learner, weight(index + 1)), terms
-
-        learner, terms = carry
-        return layout.loop(first, last, step, (features.accumulate(learner, weight(first)), terms))
-
-    return layout.each(variant, (group.scale, group.radius), variants)
+def _repeated(count: Array, steps: Callable[[int, Array, Tree], Tree], carry: Tree) -> Tree:
+    if jax.default_backend() == "gpu":
+        carry = lax.fori_loop(np.uint32(0), count // GPU_BLOCK, partial(steps, GPU_BLOCK), carry)
+        count %= GPU_BLOCK
+    return lax.fori_loop(np.uint32(0), count, partial(steps, 1), carry)

@@ -1,72 +1,68 @@
 """The errors of a method's output. Each is a quadratic form in θ, evaluated on the device."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy import sparse
 
-from tdjax.engine.indexing import take
-from tdjax.engine.lanes import Lanes
-from tdjax.engine.layout import Layout
-from tdjax.methods.arithmetic import UNROLLED_TERMS, dot
+from tdjax.methods.arithmetic import dot
 from tdjax.problem.analysis import Facts
 from tdjax.problem.quadratics import Quadratic
 
-MAX_ELEMENTWISE = 16
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Entries:
+    """A sparse matrix."""
+
+    rows: Any
+    columns: Any
+    values: Any
+    height: int = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """With some spare zeros, so that matrices of a like size share their compiled code."""
+        matrix = sparse.coo_array(matrix)
+        spare = 0, -matrix.nnz % max(16, 1 << matrix.nnz.bit_length() >> 4)
+        rows, columns = (np.pad(index.astype(np.uint32), spare) for index in matrix.coords)
+        return cls(rows, columns, np.pad(matrix.data, spare), matrix.shape[0])
+
+    def __matmul__(self, x: Array) -> Array:
+        return jnp.zeros(self.height, x.dtype).at[self.rows].add(self.values * x[self.columns])
 
 
 class Form(NamedTuple):
-    """A quadratic on the device. A dense one is ‖factorᵀ(θ − centre)‖², which cannot cancel."""
+    """The floor, plus eᵀ upper e or else ‖factors e‖², which cannot cancel; e = θ − centre."""
 
     centre: Any
     floor: Any
-    factor: Any = None
-    entries: Any = None  # of a sparse matrix: rows, columns, values
+    factors: tuple[Any, ...] = ()  # dense or sparse, in the order in which they are applied
+    upper: Entries | None = None
 
     @classmethod
-    def of(cls, quadratic: Quadratic, keep_sparse: bool) -> "Form":
+    def of(cls, quadratic: Quadratic, keep_sparse: bool) -> Self:
         matrix, centre, floor = quadratic
         if matrix is None:
             return cls(centre, floor)
         if not keep_sparse:
-            return cls(centre, floor, factor=quadratic.dense_factor().T)
-        upper = sparse.triu(
-            sparse.coo_array(matrix if isinstance(matrix, np.ndarray) else matrix.tocsr())
-        )
-        values = upper.data * np.where(upper.row == upper.col, 1, 2)
-        # Spare entries, so that other features of a like size have the same shapes.
-        spare = (0, -upper.nnz % max(UNROLLED_TERMS, 1 << upper.nnz.bit_length() >> 3))
-        entries = (*(index.astype(np.uint32) for index in upper.coords), values)
-        return cls(centre, floor, entries=tuple(np.pad(x, spare) for x in entries))
+            return cls(centre, floor, (quadratic.dense_factor(),))
+        if factors := quadratic.sparse_factors():
+            return cls(centre, floor, tuple(map(Entries.of, factors)))
+        return cls(centre, floor, upper=Entries.of(sparse.triu(matrix) + sparse.triu(matrix, 1)))
 
-    @property
-    def elementwise(self) -> bool:
-        """Whether it does without a library's matrix product."""
-        return self.factor is None or len(self.factor) <= MAX_ELEMENTWISE
-
-    def by_lane(self, lanes: Lanes) -> "Form":
-        factor = lanes.each(self.factor) if self.elementwise else self.factor
-        return Form(lanes.each(self.centre), lanes.each(self.floor), factor, self.entries)
-
-    def __call__(self, theta: Array, layout: Layout) -> Array:
-        """For θ as (d, lanes)."""
+    def __call__(self, theta: Array) -> Array:
         error = theta - self.centre
-        if self.entries is not None:
-
-            def add(total: Array, entries: Any) -> tuple[Array, None]:
-                rows, columns, values = entries
-                return total + dot(values[:, None] * take(error, rows), take(error, columns)), None
-
-            chunks = [x.reshape(-1, UNROLLED_TERMS) for x in self.entries]
-            return jnp.maximum(lax.scan(add, jnp.zeros_like(error[0]), chunks)[0], 0) + self.floor
-        if self.factor is not None and self.elementwise:
-            error = layout.apart(dot, self.factor, error[:, None])
-        elif self.factor is not None:
-            by_matrix = error.reshape(len(error), -1, self.factor.shape[-1])
-            error = jnp.einsum("ijm,irm->jrm", self.factor, by_matrix, precision="highest")
-            error = error.reshape(theta.shape)
+        if (upper := self.upper) is not None:
+            total = dot(upper.values * error[upper.rows], error[upper.columns])
+            return jnp.maximum(total, 0) + self.floor
+        with jax.default_matmul_precision("highest"):
+            for factor in self.factors:
+                error = factor @ error
         return dot(error, error) + self.floor
 
 

@@ -4,60 +4,42 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tdjax.engine.clock import Clock
+from tdjax.engine.windows import Mark, Schedule
+from tdjax.kernel.loop import Stops
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 
 MAX_STEPS = 2**53  # floats count exactly up to here
 MAX_CHECKPOINTS = 10**6
-LEAST_SLOTS = 16
-
-
-class Stops(NamedTuple):
-    """What the scan scans over."""
-
-    time: Clock
-    due: Any  # whether to measure here
-    save: Any  # the slot to bank the running sums in; None without a tail average
-    load: Any  # the slot of the sums that the tail average leaves out
+LONGEST = 2**31  # steps from a stop to the next
 
 
 class Timeline(NamedTuple):
-    """All the stops of a job, on the host."""
-
-    time: np.ndarray
-    checkpoint: np.ndarray  # its index, or −1 at a stop that measures nothing
-    save: np.ndarray | None
-    load: np.ndarray | None
-    slots: int
+    checkpoints: np.ndarray
+    rows: int  # of records to compile for, so that a short horizon compiles nothing
+    windows: Schedule | None  # of a tail average
 
     @classmethod
-    def of(cls, checkpoints: np.ndarray, tail: bool, size: int = 0) -> Self:
-        """Idle stops pad it to `size` checkpoints, so that a short horizon compiles nothing."""
-        index = np.arange(max(size, len(checkpoints)))
-        times = checkpoints[np.minimum(index, len(checkpoints) - 1)]
-        measured = np.where(index < len(checkpoints), index, -1)
-        if not tail:
-            return cls(times, measured, None, None, 0)
-        # Windows close in the order in which they open, so a ring holds them. Slot 0 is a bin.
-        open_windows = (
-            np.searchsorted(checkpoints // 2, checkpoints, "right") - index[measured >= 0]
-        )
-        slots = max(LEAST_SLOTS, 1 << int(open_windows.max()).bit_length())
-        slot, none = np.where(measured < 0, 0, 1 + index % (slots - 1)), np.zeros_like(index)
-        columns = (times // 2, times), (none - 1, measured), (slot, none), (none, slot)
-        time, checkpoint, save, load = map(np.concatenate, columns)
-        order = np.argsort(time, kind="stable")
-        return cls(time[order], checkpoint[order], save[order], load[order], slots)
+    def of(cls, checkpoints: np.ndarray, rows: int, tail: bool) -> Self:
+        windows = Schedule.of(checkpoints) if tail else None
+        return cls(checkpoints, max(rows, len(checkpoints)), windows)
 
-    def leg(self, after: int = -1, until: int = MAX_STEPS) -> Stops:
-        """The stops of the stretch `after` < t ≤ `until`. The others stay, but do nothing."""
-        inside = (after < self.time) & (self.time <= until)
-        time = Clock.at(np.minimum(self.time, until))
-        due = inside & (self.checkpoint >= 0)
-        if self.save is None or self.load is None:
-            return Stops(time, due, None, None)
-        return Stops(time, due, (self.save * inside).astype(np.uint32), self.load.astype(np.uint32))
+    def due(self, after: int, until: int) -> slice:
+        """The checkpoints t with `after` < t ≤ `until`."""
+        return slice(*np.searchsorted(self.checkpoints, [after, until], "right").tolist())
+
+    def stops(self, after: int, until: int) -> Stops:
+        """The same stretch's. Idle ones fill them up to a size that does not depend on it."""
+        checkpoints, start = self.checkpoints, max(after, 0)
+        openings = self.windows.openings if self.windows else checkpoints[:0]
+        times = np.r_[checkpoints, openings, np.arange(start + LONGEST, until, LONGEST), until]
+        times = np.unique(times[(after < times) & (times <= until)])
+        row = np.searchsorted(checkpoints, times)
+        row[checkpoints[row] != times] = -1
+        spare = 0, max(0, self.rows * (2 if self.windows else 1) + 1 - len(times))
+        marks = self.windows and Mark(*(np.pad(x, spare) for x in self.windows.marks(times, row)))
+        steps = np.pad(np.diff(times, prepend=start), spare).astype(np.uint32)
+        return Stops(steps, np.pad(row, spare, constant_values=-1).astype(np.int32), marks)
 
 
 def checkpoint_steps(checkpoints: Any, steps: int) -> np.ndarray:

@@ -1,40 +1,38 @@
-"""Inner products and running sums that serve one run or many, in either precision."""
+"""Inner products, running sums and rare branches, as the update needs them in either precision."""
 
-from functools import singledispatch
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-# LLVM vectorises a sum across runs only if it is short enough to unroll.
-UNROLLED_TERMS = 16
-UNROLLED_SUMS = 8
+T = TypeVar("T")
 
 
-@singledispatch
-def dot(a: Any, b: Any) -> Array:
+def dot(a: Array, b: Array) -> Array:
     """⟨a, b⟩ over axis 0. A matrix product would round to TF32 or bfloat16 on accelerators."""
-    terms = a * b
-    if len(terms) > UNROLLED_TERMS * UNROLLED_SUMS:
-        parts, rest = jnp.split(terms, [len(terms) // UNROLLED_TERMS * UNROLLED_TERMS])
-        parts = parts.reshape(-1, UNROLLED_TERMS, *terms.shape[1:])
-        return lax.scan(lambda total, part: (total + part.sum(0), None), rest.sum(0), parts)[0]
-    first, *others = jnp.split(terms, [*range(0, len(terms), UNROLLED_TERMS)][1:])
-    return sum((part.sum(0) for part in others), first.sum(0))
+    return (a * b).sum(0)
+
+
+def when(condition: Array, change: Callable[[T], T], value: T) -> T:
+    """`change(value)` if the condition holds, and else `value`.
+
+    It is a loop of one round or none. Unlike `lax.cond`, that edits large arrays in place, and
+    under `vmap` it costs nothing while no run needs it.
+    """
+    first: tuple[Any, T] = condition, value
+    return lax.while_loop(lambda x: x[0], lambda x: (False, change(x[1])), first)[1]
 
 
 class Sum(NamedTuple):
     """A running sum. In float32 it keeps what rounding drops (Kahan), so tiny steps add up."""
 
-    value: Any
-    residue: Any
+    value: Array
+    residue: Array | None
 
     @classmethod
-    def of(cls, value: Any) -> Self:
-        return cls(
-            value, jax.tree.map(jnp.zeros_like, value) if value.dtype == jnp.float32 else None
-        )
+    def of(cls, value: Array) -> Self:
+        return cls(value, jnp.zeros_like(value) if value.dtype == jnp.float32 else None)
 
     def plus(self, term: Array) -> "Sum":
         if self.residue is None:
@@ -45,3 +43,9 @@ class Sum(NamedTuple):
 
     def times(self, factor: Array) -> "Sum":
         return Sum(self.value * factor, None if self.residue is None else self.residue * factor)
+
+    def since(self, earlier: "Sum") -> Array:
+        """What has been added to an earlier state of this sum."""
+        if self.residue is None or earlier.residue is None:
+            return self.value - earlier.value
+        return (self.value - earlier.value) + (self.residue - earlier.residue)

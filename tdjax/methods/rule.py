@@ -28,10 +28,7 @@ class Gains(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rule:
-    """η_n = scale · schedule(n) at the nth update, and what surrounds that update.
-
-    Only `scale` and `radius` may differ between the variants of a sweep or of a feature stack.
-    """
+    """η_n = scale · schedule(n) at the nth update, and what surrounds that update."""
 
     scale: Any
     schedule: Callable[[Array], Array] = field(default_factory=Decay)
@@ -48,14 +45,23 @@ class Rule:
         """Whether the update is plain linear TD(0), θ + η g(θ, Z), and nothing more."""
         return self.radius is None and self.transform is None and self.shrinkage is None
 
+    @property
+    def swept(self) -> dict[str, Any]:
+        """The numbers, of those that it has, which may differ between variants."""
+        numbers = {"scale": self.scale, "radius": self.radius, "shrinkage": self.shrinkage}
+        return {name: number for name, number in numbers.items() if number is not None}
+
+    def with_swept(self, numbers: dict[str, Any]) -> Self:
+        return replace(self, **numbers)
+
     def gains(self, t: Array, phase: Array | None = None) -> Gains:
-        """For a vector of steps `t`, as floats. `phase` is t mod thin, where floats cannot tell."""
-        kept, updates = jnp.ones(t.shape, bool), t
+        """At step `t`, a float. `phase` is t mod thin, where floats cannot tell."""
+        kept, updates = jnp.ones((), bool), t
         if self.thin is not None:
             thin = self.thin.astype(t.dtype)
             phase = (t % thin).astype(jnp.uint32) if phase is None else phase
             kept, updates = phase == self.thin - 1, jnp.round((t - phase.astype(t.dtype)) / thin)
-        stepsize = jnp.where(kept, jax.vmap(self.schedule)(updates), 0)
+        stepsize = jnp.where(kept, self.schedule(updates), 0)
         weight = stepsize if self.average == "stepsize" else kept.astype(t.dtype)
         return Gains(stepsize, weight, kept)
 

@@ -42,11 +42,11 @@ class Transform(NamedTuple):
         return cls(start, step, np.asarray(orientation(start, step, theta), dtype))
 
     def start(self, theta: Array) -> Any:
-        return _over_lanes(self.init, theta.ndim)(theta)
+        return self.init(theta)
 
     def apply(self, g: Array, state: Any, theta: Array, kept: Array) -> tuple[Array, Any]:
         """Optax descends, and TD(0) moves along g: its gradient is −g."""
-        move, after = _over_lanes(self.update, theta.ndim)(-g, state, theta)
+        move, after = self.update(-g, state, theta)
         return self.sign * move, jax.tree.map(lambda a, b: jnp.where(kept, a, b), after, state)
 
     @staticmethod
@@ -56,11 +56,6 @@ class Transform(NamedTuple):
             if jax.tree.leaves(part.z):  # A masked optimiser holds no iterate.
                 return (theta - (1 - part.b1) * part.z) / part.b1
         return theta
-
-
-def _over_lanes(function: Any, ndim: int) -> Any:
-    """Norms and states belong to one run each."""
-    return function if ndim == 1 else jax.vmap(function, in_axes=-1, out_axes=-1)
 
 
 def _parts(state: Any, kind: str) -> list[Any]:

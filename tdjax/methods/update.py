@@ -1,9 +1,6 @@
-"""Linear TD(0), written once.
+"""Linear TD(0) for one run, with its average and the largest norm that θ has had."""
 
-A vector is (d,) for one run. Several runs go side by side as (d, lanes), with scalars as (lanes,).
-"""
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +14,15 @@ from tdjax.methods.transform import Transform
 class Transition(NamedTuple):
     """Z = (s, s′) as the learner sees it. The discount is 0 where an episode ends."""
 
-    phi: Array
+    phi: Any
     reward: Array
     discount: Array
-    next_phi: Array
+    next_phi: Any
+
+
+def td_error(theta: Array, z: Transition) -> Array:
+    """r + γ φ(s′)ᵀθ − φ(s)ᵀθ. The paper's g(θ, Z) is this times φ(s)."""
+    return z.reward + dot(z.discount * z.next_phi - z.phi, theta)
 
 
 class Learner(NamedTuple):
@@ -30,42 +32,55 @@ class Learner(NamedTuple):
     peak: Array  # max ‖θ_t‖²
     optimiser: Any  # the state of the rule's Optax transformation, if it has one
 
+    @classmethod
+    def of(cls, rule: Rule, theta: Array) -> Self:
+        total, weight = Sum.of(jnp.zeros_like(theta)), Sum.of(jnp.zeros((), theta.dtype))
+        optimiser = rule.transform and rule.transform.start(theta)
+        return cls(Sum.of(theta), total, weight, dot(theta, theta), optimiser)
 
-def td_error(theta: Array, z: Transition) -> Array:
-    """r + γ φ(s′)ᵀθ − φ(s)ᵀθ. The paper's g(θ, Z) is this times φ(s)."""
-    return z.reward + dot(z.discount * z.next_phi - z.phi, theta)
+    def step(self, rule: Rule, z: Transition, gains: Gains) -> "Learner":
+        """θ_t joins the average, and then θ ← Π(θ + η g(θ, Z) − η λ θ)."""
+        theta, total, weight, peak, optimiser = self
+        if rule.average != "last":
+            total, weight = total.plus(gains.weight * self.iterate), weight.plus(gains.weight)
 
+        eta, error = rule.scale * gains.stepsize, td_error(theta.value, z)
+        if rule.transform is None:
+            move = eta * error * z.phi
+        else:
+            move, optimiser = rule.transform.apply(
+                error * z.phi, optimiser, theta.value, gains.kept
+            )
+            move = eta * move
+        if rule.shrinkage is not None:
+            move = move - eta * rule.shrinkage * theta.value
+        theta = theta.plus(move)
 
-def start(rule: Rule, theta: Any) -> Learner:
-    total, weight = Sum.of(jax.tree.map(jnp.zeros_like, theta)), Sum.of(jnp.zeros((), theta.dtype))
-    optimiser = rule.transform and rule.transform.start(theta)
-    return Learner(Sum.of(theta), total, weight, dot(theta, theta), optimiser)
+        squared_norm = dot(theta.value, theta.value)
+        if rule.radius is not None:
+            factor, squared_norm = projection(rule, squared_norm, gains)
+            theta = theta.times(factor)
+        return Learner(theta, total, weight, jnp.maximum(peak, squared_norm), optimiser)
 
+    @property
+    def last(self) -> Array:
+        """θ_t."""
+        return self.theta.value
 
-def accumulate(learner: Learner, weight: Array) -> Learner:
-    """θ_t joins the average. This comes before step t."""
-    total = learner.total.plus(weight * Transform.output(learner.theta.value, learner.optimiser))
-    return learner._replace(total=total, weight=learner.weight.plus(weight))
+    @property
+    def iterate(self) -> Array:
+        """What is measured and averaged. It is θ_t, unless the optimiser is schedule-free."""
+        return Transform.output(self.theta.value, self.optimiser)
 
+    @property
+    def sums(self) -> tuple[Array, Array]:
+        """Σ w_t θ_t and Σ w_t."""
+        return self.total.value, self.weight.value
 
-def step(rule: Rule, learner: Learner, z: Transition, gains: Gains) -> Learner:
-    """θ ← Π(θ + η g(θ, Z) − η λ θ)."""
-    theta, total, weight, peak, optimiser = learner
-    eta, error = rule.scale * gains.stepsize, td_error(theta.value, z)
-    if rule.transform is None:
-        move = eta * error * z.phi
-    else:
-        move, optimiser = rule.transform.apply(error * z.phi, optimiser, theta.value, gains.kept)
-        move = eta * move
-    if rule.shrinkage is not None:
-        move = move - eta * rule.shrinkage * theta.value
-    theta = theta.plus(move)
-
-    squared_norm = dot(theta.value, theta.value)
-    if rule.radius is not None:
-        factor, squared_norm = projection(rule, squared_norm, gains)
-        theta = theta.times(factor)
-    return Learner(theta, total, weight, jnp.maximum(peak, squared_norm), optimiser)
+    def restarted(self) -> "Learner":
+        """With both sums back at zero."""
+        total, weight = jax.tree.map(jnp.zeros_like, (self.total, self.weight))
+        return self._replace(total=total, weight=weight)
 
 
 def projection(rule: Rule, squared_norm: Array, gains: Gains) -> tuple[Array, Array]:

@@ -3,8 +3,6 @@
 from functools import cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 
 def one_blas_thread() -> Any:
     """A context for set-up. OpenBLAS's threads would spin for a tenth of a second after it."""
@@ -12,5 +10,7 @@ def one_blas_thread() -> Any:
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController  # Importing it sets an environment variable.
+
     return ThreadpoolController()

@@ -37,11 +37,9 @@ class Origin:
     has_code: bool = True  # False if it was loaded, and a method held the user's own code
 
     @classmethod
-    def of(
-        cls, experiment: Experiment, seed: int, engines: frozenset[str] = frozenset({"scan"})
-    ) -> Self:
+    def of(cls, experiment: Experiment, seed: int) -> Self:
         rules = [rules_fingerprint(experiment, k) for k in range(len(experiment.methods))]
-        return cls(experiment, seed, rules, _versions(), engines)
+        return cls(experiment, seed, rules, _versions(), frozenset())
 
     @cached_property
     def coordinates(self) -> xr.Coordinates:

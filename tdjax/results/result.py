@@ -49,6 +49,11 @@ class Result:
         return spans.count(self.kept.spans)
 
     @property
+    def engines(self) -> frozenset[str]:
+        """Those that simulated its runs: "kernel", "scan" or both."""
+        return self.origin.engines
+
+    @property
     def exact(self) -> bool:
         """Whether every run's values were kept, rather than a summary of them."""
         return isinstance(self.kept, Exact)

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from tdjax.engine.dispatch import Piece
 from tdjax.engine.experiment import Experiment
+from tdjax.engine.tasks import Piece
 from tdjax.results import room
 from tdjax.results.labels import coordinates
 

@@ -4,8 +4,7 @@ import time
 import warnings
 from os import PathLike
 
-from tdjax import __version__
-from tdjax.engine.bookmark import Bookmark
+from tdjax.engine.tasks import Bookmark
 from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.files import atomic, contents, netcdf
@@ -40,7 +39,6 @@ class Journal:
         hosts.meet("out is read")  # One host writes the file, and none may read it meanwhile.
         if not self._result():
             missing, exact = spans.without([self.runs], self._done.spans), self._stays_exact()
-            self._engines |= self.origin.engines
             if self._unfinished:
                 missing = spans.without(missing, [self._unfinished.runs])
                 self._finish(self._unfinished, hardware)
@@ -61,7 +59,7 @@ class Journal:
         self._done, self._engines = Finished(found.samples(), found.summary()), found.origin.engines
         if found.pending and spans.without([self.runs], found.spans):
             self._require_resumable(found)
-            self._unfinished = found.unfinished()
+            self._unfinished = found.unfinished(self.origin.experiment)
         for kept in filter(None, [self._done.whole, self._unfinished and self._unfinished.tally]):
             source = Source(f"out: {self.file}", found.origin, kept)
             require_reproduced(source, self.origin, KEEP_IT)
@@ -70,8 +68,6 @@ class Journal:
         about = f"out: {self.file} holds unfinished work on runs {spans.shown(found.pending)}"
         if spans.without(found.pending, [self.runs]):
             raise InputError(f"{about}. To carry on, ask for these at least.")
-        if (version := found.origin.versions["tdjax"]) != __version__:
-            raise InputError(f"{about}, which only tdjax {version} can carry on.")
 
     def _require_all_asked_for(self) -> None:
         if spans.without(self._done.spans, [self.runs]):
@@ -115,6 +111,7 @@ class Journal:
         return Result(summary, origin) if summary and summary.spans == [self.runs] else None
 
     def _write(self, unfinished: Unfinished | None) -> None:
+        self._engines |= self._work.engines
         if not contents.is_writer():
             return
         state = self.origin.with_engines(self._engines), self._done, unfinished

@@ -54,7 +54,7 @@ def simulate(
         record: more to keep: "theta" for each run's vectors, "errors" for the true and the
             projected Bellman error, "proof" for the terms of the paper's decomposition.
         threads: how many cores to use; all by default.
-        engine: "scan", "pallas" for the fused GPU kernel, or "auto".
+        engine: "kernel" for one compiled loop, "scan" for plain JAX, or "auto" for the faster.
         out: a file to save progress and the result in. The same call carries on from it, and
             one with more runs extends it.
         overwrite: whether to replace a file of another experiment.
@@ -81,4 +81,5 @@ def simulate(
     if out is not None:
         return Journal(out, origin, numbers, overwrite).complete(hardware)
     start = begun(experiment, numbers, room.keeps_samples(experiment, len(numbers)))
-    return Result(Work(origin, start).finish(hardware), origin)
+    work = Work(origin, start)
+    return Result(work.finish(hardware), origin.with_engines(work.engines))

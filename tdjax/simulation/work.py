@@ -4,8 +4,8 @@ import math
 import threading
 from typing import TypedDict
 
-from tdjax.engine.bookmark import Bookmark, Journal
-from tdjax.engine.dispatch import Piece, dispatch
+from tdjax.engine.dispatch import dispatch
+from tdjax.engine.tasks import Bookmark, Journal, Piece
 from tdjax.results.exact import Exact
 from tdjax.results.files.progress import Unfinished
 from tdjax.results.origin import Origin
@@ -23,6 +23,7 @@ class Hardware(TypedDict):
 class Work:
     def __init__(self, origin: Origin, start: Unfinished):
         self._origin, self._start, self._updates = origin, start, start.updates
+        self.engines: set[str] = set()  # that have run so far
 
     def finish(self, hardware: Hardware, journal: Journal | None = None) -> Exact | Summary:
         experiment, (runs, tally, *_) = self._origin.experiment, self._start
@@ -30,9 +31,11 @@ class Work:
         with progress(total, self._updates) as advance:
 
             def receive(piece: Piece) -> None:
-                tally.add(piece)
+                if piece.values:
+                    tally.add(piece)
                 with lock:
                     self._updates += piece.updates
+                    self.engines.add(piece.engine)
                 advance(piece.updates)
 
             dispatch(experiment, self._origin.seed, runs, receive, journal=journal, **hardware)

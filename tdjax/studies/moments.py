@@ -10,8 +10,7 @@ import numpy as np
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.scan import tracing
-from tdjax.methods.precision import float64_device
+from tdjax.methods.precision import default_promotion, float64_device
 from tdjax.methods.rule import Rule
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
@@ -54,7 +53,7 @@ def moments(
         sampling=sampling,
     )
     dim, times, variants = experiment.theta0.shape[1], experiment.checkpoints, []
-    with float64_device(), tracing(), progress(_checked_work(experiment)) as done:
+    with float64_device(), default_promotion(), progress(_checked_work(experiment)) as done:
         for chain, matrix in np.ndindex(experiment.grid[:2]):
             facts = experiment.facts[chain][matrix]
             edges = jax.device_put(Edges.of(facts, sampling == "iid"))

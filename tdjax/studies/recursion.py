@@ -79,10 +79,10 @@ def advance(edges: Edges, rule: Rule, moments: Moments, first: int, last: int) -
     """Take the steps first ≤ t < last, for a staged rule with one scale."""
 
     def step(t: Array, moments: Moments) -> Moments:
-        gains = rule.gains(jnp.full(1, t, float))
-        eta, shrinkage = rule.scale * gains.stepsize[0], rule.shrinkage
+        gains = rule.gains(jnp.asarray(t, float))
+        eta, shrinkage = rule.scale * gains.stepsize, rule.shrinkage
         keep = 1.0 if shrinkage is None else 1 - eta * shrinkage
-        return _moved(edges, _averaged(moments, gains.weight[0]), eta, keep)
+        return _moved(edges, _averaged(moments, gains.weight), eta, keep)
 
     return lax.fori_loop(first, last, step, moments)
 

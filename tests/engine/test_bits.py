@@ -17,18 +17,10 @@ def test_threefry_is_jaxs(key, counter):
     np.testing.assert_array_equal(bits.threefry(key, *counter), threefry_2x32(key, counter))
 
 
-@given(st.integers(0, 2**53), st.integers(0, 2**34), st.integers(1, 64))
-def test_the_clock_counts_like_python(now, gap, block):
-    clock, later = (jax.tree.map(jnp.asarray, Clock.at(t)) for t in (now, now + gap))
-    assert clock.after(jnp.uint32(block)) == Clock.at(now + block)
-    assert clock.before(later) == (gap > 0)
-    assert clock.steps_to(later, jnp.uint32(block)) == min(gap, block)
-
-
-def test_the_clock_carries():
-    clock = jax.tree.map(jnp.asarray, Clock.at(2**32 - 3))
-    assert clock.after(jnp.uint32(5)) == (1, 2)
-    assert clock.steps_to(Clock.at(2**32 + 1), jnp.uint32(32)) == 4
+@given(st.integers(0, 2**21), st.sampled_from([-2, -1, 0, 77]))
+def test_the_clock_counts_like_python(high, low):
+    now = (high + 1) * 2**32 + low
+    assert jax.tree.map(jnp.asarray, Clock.at(now)).next() == Clock.at(now + 1)
 
 
 def test_seeds_streams_runs_and_far_steps_all_draw_apart():

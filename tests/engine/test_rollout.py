@@ -1,19 +1,21 @@
 from contextlib import contextmanager
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
 
 import tdjax
 from tdjax.engine import bits
+from tdjax.engine.advance import Stretch, advance
 from tdjax.engine.clock import Clock
-from tdjax.engine.layout import Layout
-from tdjax.engine.scan import scan
-from tdjax.engine.setting import Setting
 from tdjax.engine.stops import Timeline
-from tdjax.engine.tile import Tile
+from tdjax.kernel import call
+from tdjax.kernel.loop import Control
 from tdjax.methods import single_stepsize, td
 from tests.oracles import PHI, small_mrp
 
@@ -49,30 +51,75 @@ def test_neither_precision_nor_jaxs_flags_change_a_path():
     np.testing.assert_allclose(values["sup_norm"], expected.sup_norm, rtol=1e-5)
 
 
-def test_steps_past_2_to_the_32_count_correctly():
-    """A tile is placed just short of the wrap, and compared with its path drawn step by step."""
-    begin, count, runs = 2**32 - 21, 50, jnp.arange(4, dtype="uint32")
-    with jax.enable_x64():
-        mrp = tdjax.MRP(np.full((2, 2), 0.5), [0, 1], gamma=0)
-        method = td(lambda t: abs(t - begin + 1) / 100, "last")
-        job, groups, *_ = tdjax.prepare(mrp, [1, 1], method, steps=begin + count).parts[0]
-        key, group = bits.key_of(jnp.zeros(2, "uint32")), jax.tree.map(lambda x: x[0], groups)
-        setting = Setting.of(job, group, key, runs, Layout(4, 8, fuse=False))
-        tile = Tile.first(setting)._replace(now=jax.device_put(Clock.at(begin)))
-        stops = Timeline.of(np.array([begin + count]), tail=False).leg()
-        theta = scan(setting, tile, stops)[0].learners.theta.value.ravel()
+def test_rollout_inside_vmap_scan_and_shard_map():
+    plan, runs = tdjax.prepare(small_mrp(), PHI, td(0.2), steps=30, checkpoints=2), jnp.arange(6)
+    expected = np.array([tdjax.rollout(plan, seed, runs)["potential"] for seed in range(3)])
+    assert plan.engines == ("kernel",)
 
-        state, expected = tile.state, np.zeros(4)
-        for i in range(count):
-            expected += (i + 1) / 100 * (np.asarray(state) - expected)
-            now = Clock.at([begin + i])
-            state = job.sampler.move(state, lambda s, now=now: bits.word(key, s, runs, now))[1]
+    def potential(seed, runs=runs):
+        return tdjax.rollout(plan, seed, runs)["potential"]
+
+    seeds, mesh = jnp.arange(3), Mesh(jax.devices()[:1], ("run",))
+    np.testing.assert_array_equal(jax.vmap(potential)(seeds), expected)
+    np.testing.assert_array_equal(jax.lax.map(potential, seeds), expected)
+    by_run = jax.vmap(lambda run: potential(1, run[None])[0])(runs)
+    np.testing.assert_array_equal(by_run, expected[1])
+    for engine in ("kernel", "scan"):
+        plan = tdjax.prepare(small_mrp(), PHI, td(0.2), steps=30, checkpoints=2, engine=engine)
+        sharded = jax.shard_map(
+            partial(potential, 2), mesh=mesh, in_specs=P("run"), out_specs=P("run")
+        )
+        np.testing.assert_allclose(jax.jit(sharded)(runs), expected[2], rtol=1e-5)
+
+
+def test_only_the_scan_can_be_exported():
+    def exported(engine):
+        plan = tdjax.prepare(small_mrp(), PHI, td(0.2), steps=30, checkpoints=2, engine=engine)
+        function = jax.jit(lambda runs: tdjax.rollout(plan, 0, runs)["sup_norm"])
+        return jax.export.export(function)(jnp.arange(6)).call, function
+
+    restored, function = exported("scan")
+    np.testing.assert_allclose(restored(jnp.arange(6)), function(jnp.arange(6)))
+    with pytest.raises((ValueError, NotImplementedError)):
+        exported("kernel")
+
+
+@pytest.mark.parametrize("engine", ["kernel", "scan"])
+@jax.enable_x64(True)
+def test_steps_past_2_to_the_32_count_correctly(engine):
+    """Runs begin just short of the wrap, and are compared with their paths drawn step by step."""
+    begin, count, runs, seed = 2**32 - 22, 50, jnp.arange(4, dtype="uint32"), np.zeros(2, "uint32")
+    mrp = tdjax.MRP(np.full((2, 2), 0.5), [0, 1], gamma=0)
+    method = td(lambda t: abs(t - begin + 1) / 100, "last")
+    job, _ = tdjax.prepare(mrp, [1, 1], method, steps=begin + count, start=1, record="theta").jobs[
+        0
+    ]
+    stops = Timeline.of(np.array([begin + count]), 1, tail=False).stops(begin, begin + count)
+    arguments = (
+        Stretch.of(job, stops, begin),
+        seed,
+        runs,
+        (None, None),
+        Control(np.int32(4), np.False_, np.False_),
+    )
+    theta = advance(job, *arguments, rows=1, engine=engine)[1]["theta"].ravel()
+
+    state, expected = jnp.ones(4, "uint32"), np.zeros(4)
+    for i in range(count):
+        expected += (i + 1) / 100 * (np.asarray(state) - expected)
+        words = bits.word(bits.key_of(seed), 0, runs, Clock.at(begin + i))
+        state = jax.vmap(lambda s, w: job.shared.sampler.move(s, lambda _: w).target)(state, words)
     np.testing.assert_allclose(np.asarray(theta), expected)
+
+
+def test_a_long_gap_between_checkpoints_loses_no_step():
+    stops = Timeline.of(np.array([5, 10**11]), 2, tail=True).stops(-1, 10**11)
+    assert np.cumsum(stops.steps, dtype=int)[stops.row >= 0].tolist() == [5, 10**11]
 
 
 @contextmanager
 def compilations():
-    seen = []
+    seen, kernels = [], call._kernel.cache_info().misses
 
     def listen(event, duration, **_):
         if event.endswith("backend_compile_duration"):
@@ -81,6 +128,7 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         yield seen
+        seen += ["kernel"] * (call._kernel.cache_info().misses - kernels)
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
 

@@ -7,11 +7,14 @@ import pytest
 import xarray as xr
 
 import tdjax
+from tdjax.engine.dispatch import dispatch
 from tdjax.methods import Method, td
 from tdjax.methods.rule import Rule
+from tdjax.results import room
 from tdjax.results.files import contents
 from tdjax.results.identity.recheck import discrepancy
 from tdjax.results.origin import Origin
+from tdjax.simulation import work
 from tests.results.format_1.calls import FINISHED, UNFINISHED, unpacked
 
 
@@ -27,7 +30,7 @@ def assert_close(result, expected):
 def test_a_finished_file_opens_replays_extends_and_merges(name, tmp_path):
     call, file = FINISHED[name], unpacked(name, tmp_path)
     runs, old = call["runs"], tdjax.load(file)
-    assert old.exact == (name != "summary") and old.origin.engines == {"scan"}
+    assert old.exact == (name != "summary") and old.engines == {"scan"}
     first, second = (tdjax.simulate(**call, first_run=k) for k in (0, runs))
     assert_close(old, first)
 
@@ -83,7 +86,29 @@ def test_files_of_unknown_recipes_merge_only_with_a_live_result(tmp_path):
 @pytest.mark.parametrize("name", ["unfinished_samples", "unfinished_summary"])
 def test_the_values_of_unfinished_runs_are_checked_too(name, tmp_path):
     with contents.opened(unpacked(name, tmp_path)) as found:
-        experiment, tally = found.origin.experiment, found.unfinished().tally
+        experiment, tally = found.origin.experiment, found.unfinished(found.origin.experiment).tally
     seed = UNFINISHED[name]["seed"]
     assert discrepancy(Origin.of(experiment, seed), tally) is None
     assert "at step" in discrepancy(Origin.of(experiment, seed + 1), tally)
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_file_keeps_its_finished_runs_and_carries_on(name, tmp_path, monkeypatch):
+    call, file, counted = UNFINISHED[name], unpacked(name, tmp_path), []
+    monkeypatch.setattr(room, "keeps_samples", lambda *_: name != "unfinished_summary")
+    expected = tdjax.simulate(**call)
+    with contents.opened(file) as found:
+        done = found.unfinished(expected.experiment)
+
+    def counting(experiment, seed, runs, receive, **options):
+        dispatch(
+            experiment, seed, runs, lambda x: counted.append(x.updates) or receive(x), **options
+        )
+
+    monkeypatch.setattr(work, "dispatch", counting)
+    result = tdjax.simulate(**call, out=file)
+    assert_close(result, expected)
+    assert_close(tdjax.load(file), expected)
+    xr.testing.assert_allclose(result.quantile("sup_norm", 0.5), expected.quantile("sup_norm", 0.5))
+    assert done.updates and done.updates + sum(counted) == 6 * 100 * len(done.runs)
+    assert result.engines == {"scan", "kernel"}

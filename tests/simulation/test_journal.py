@@ -5,6 +5,7 @@ import xarray as xr
 
 import tdjax
 from tdjax.engine import dispatch
+from tdjax.engine.runner import Runner
 from tdjax.methods import td
 from tdjax.results import room
 from tdjax.simulation import journal, work
@@ -25,8 +26,8 @@ def file(tmp_path):
 
 @pytest.fixture
 def interrupted(monkeypatch, file):
-    """Simulates until a first save, which comes after a few legs of 40 steps."""
-    monkeypatch.setattr(dispatch, "leg_steps", lambda *_: 40)
+    """Simulates until a first save, which comes after a few stretches of 40 steps."""
+    monkeypatch.setattr(Runner, "stretch_steps", lambda *_: 40)
 
     def interrupted(**change):
         write = journal.Journal.write

@@ -46,3 +46,24 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_ends_an_endless_job_with_its_progress
     assert b"0%" in shown and b"\x1b[?25h" in shown  # The cursor is back.
     with pytest.raises(ValueError, match="runs 0 to 4,095 are unfinished"):
         tdjax.load(file)
+
+
+def test_ctrl_c_during_an_endless_rollout_halts_the_kernels_threads():
+    """Called as XLA calls it from the main thread. Its buffers are freed once it returns."""
+    script = """
+import os, signal, threading, numpy as np, tdjax
+from tdjax.kernel import cpu
+signal.signal(signal.SIGINT, signal.default_int_handler)
+launch, seen = cpu.CpuKernel.launch, []
+def keep(kernel, _, buffers, __): seen.extend([kernel, [np.asarray(x).copy() for x in buffers]])
+cpu.CpuKernel.launch = keep
+plan = tdjax.prepare(tdjax.chains.two_state(2), None, tdjax.methods.td(0.1), steps=10**12)
+tdjax.rollout(plan, 0, np.arange(500))["potential"].block_until_ready()
+seen[0].function
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    launch(seen[0], None, seen[1], 3)
+except KeyboardInterrupt:
+    raise SystemExit(130 if sum("Pool" in x.name for x in threading.enumerate()) == 0 else 1)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 130

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from tdjax.engine.experiment import Experiment
 from tdjax.problem.errors import InputError
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
@@ -71,9 +72,10 @@ class Contents:
     def whole(self) -> Exact | Summary | None:
         return self.summary() or self.samples()
 
-    def unfinished(self) -> Unfinished | None:
+    def unfinished(self, experiment: Experiment) -> Unfinished | None:
+        """`experiment` is the file's, with any code that a file does not store."""
         header = self._header["unfinished"]
-        return header and progress.restored(header, self._group, self.origin.experiment)
+        return header and progress.restored(header, self._group, experiment)
 
     def require_same(self, origin: Origin) -> None:
         if differences := self.origin.differences(origin):

@@ -1,14 +1,15 @@
 """Unfinished work as JSON and arrays, and back."""
 
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from tdjax.engine.bookmark import Bookmark, Cut, Paused
+from tdjax import __version__
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.layout import Layout
+from tdjax.engine.job import Place
+from tdjax.engine.tasks import Bookmark, Task
+from tdjax.results.files import format_1
 from tdjax.results.samples import Samples
 from tdjax.results.summary.summary import Summary
 
@@ -25,35 +26,50 @@ def begun(experiment: Experiment, runs: range, exact: bool) -> Unfinished:
 
 
 def stored(work: Unfinished) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
-    """The tiles' many small arrays go end to end, as bytes."""
+    """The carries' many small arrays go end to end, as bytes."""
     assert work.bookmark is not None
-    cuts, count, paused = work.bookmark
+    tasks = [
+        {
+            "chain": task.place.chain,
+            "spans": [[span.start, span.stop] for span in (*task.place[1:], task.runs)],
+            "reported": task.reported,
+            "done": task.done,
+            "carries": [(x.dtype.str, x.shape) for x in task.carries or ()],
+        }
+        for task in work.bookmark
+    ]
     header = {
         "runs": [work.runs.start, work.runs.stop],
         "exact": isinstance(work.tally, Samples),
         "updates": work.updates,
-        "cuts": [cut._asdict() | {"layout": asdict(cut.layout)} for cut in cuts],
-        "begun": count,
-        "paused": [
-            [number, after, [(x.dtype.str, x.shape) for x in arrays]]
-            for number, (after, arrays) in paused.items()
-        ],
+        "version": __version__,
+        "tasks": tasks,
     }
-    joined = b"".join(x.tobytes() for each in paused.values() for x in each.arrays)
-    tiles = xr.Dataset({"bytes": ("byte", np.frombuffer(joined, np.uint8))})
-    return header, {"unfinished": work.tally.state(), "tiles": tiles}
+    joined = b"".join(x.tobytes() for task in work.bookmark for x in task.carries or ())
+    carries = xr.Dataset({"bytes": ("byte", np.frombuffer(joined, np.uint8))})
+    return header, {"unfinished": work.tally.state(), "carries": carries}
 
 
 def restored(header: dict[str, Any], group: Any, experiment: Experiment) -> Unfinished:
     work = begun(experiment, range(*header["runs"]), header["exact"])
     work.tally.restore(group("unfinished"))
-    joined, offset, paused = group("tiles")["bytes"].to_numpy(), 0, {}
-    for number, after, kinds in header["paused"]:
-        paused[number] = Paused(after, [])
-        for dtype, shape in kinds:
-            paused[number].arrays.append(array := np.ndarray(shape, dtype, joined, offset).copy())
+    if "tasks" in header:
+        tasks = _tasks(header, group("carries")["bytes"].to_numpy())
+    else:
+        tasks = format_1.tasks_left(header, experiment)
+    return work._replace(bookmark=tasks, updates=header["updates"])
+
+
+def _tasks(header: dict[str, Any], joined: np.ndarray) -> list[Task]:
+    """Another version's carries may mean something else, so its runs in mid-course begin again."""
+    tasks, offset = [], 0
+    for each in header["tasks"]:
+        carries = []
+        for dtype, shape in each["carries"]:
+            carries.append(array := np.ndarray(shape, dtype, joined, offset).copy())
             offset += array.nbytes
-    cuts = [Cut(**cut | {"layout": Layout(**cut["layout"])}) for cut in header["cuts"]]
-    return work._replace(
-        bookmark=Bookmark(cuts, header["begun"], paused), updates=header["updates"]
-    )
+        matrices, variants, runs = (range(*span) for span in each["spans"])
+        place = Place(each["chain"], matrices, variants)
+        task = Task(place, runs, each["reported"], each["done"], carries or None)
+        tasks.append(task if header["version"] == __version__ else task.afresh())
+    return tasks

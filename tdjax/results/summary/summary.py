@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from tdjax.engine.dispatch import Piece
 from tdjax.engine.experiment import Experiment
+from tdjax.engine.tasks import Piece
 from tdjax.results import intervals, spans
 from tdjax.results.exact import Exact
 from tdjax.results.summary.histogram import Histograms, bins_of, edges

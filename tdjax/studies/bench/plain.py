@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.engine.accelerator.devices import SPLIT, Devices
+from tdjax.engine.devices import SPLIT, Devices
 from tdjax.problem.analysis import Facts
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 
 import tdjax
-from tdjax.engine.accelerator.platforms import has_float64, has_triton
-from tdjax.engine.dispatch import cores
+from tdjax.kernel.cpu import cores
+from tdjax.methods.precision import has_float64
 from tdjax.studies.bench.measurement import Row, Size, exact_potential, measure
 
 LAST_START = 210.0  # seconds, after which nothing more begins, so that it ends within five minutes
@@ -20,10 +20,10 @@ def bench(quick: bool = False) -> dict[str, Any]:
     """The machine, a row for each size, precision and engine, and what was left out and why."""
     began, rows, skipped = time.monotonic(), list[Row](), list[str]()
     engines = ["plain", "scan"]
-    if jax.default_backend() == "gpu" and has_triton():
-        engines.append("pallas")
+    if jax.default_backend() in ("cpu", "gpu"):
+        engines.append("kernel")
     else:
-        skipped.append("pallas: it needs a GPU, and a JAX that has Triton")
+        skipped.append("kernel: it needs a CPU or a GPU")
     dtypes = ["float32", "float64"] if has_float64() else ["float32"]
     for size in _grid(quick):
         mrp = tdjax.chains.garnet(size.states, branching=5, gamma=0.9, seed=0)
@@ -38,7 +38,7 @@ def bench(quick: bool = False) -> dict[str, Any]:
             try:
                 row = measure(facts, size, dtype, engine, exact, 0.05 if quick else 1.0)
             except Exception as error:
-                if engine != "pallas":
+                if engine != "kernel":
                     raise
                 skipped.append(f"{name}: it failed with {error!r:.200}")
                 continue
@@ -75,6 +75,6 @@ def machine() -> dict[str, Any]:
         "versions": {
             "tdjax": tdjax.__version__,
             "python": platform.python_version(),
-            **{name: version(name) for name in ("jax", "jaxlib", "numpy")},
+            **{name: version(name) for name in ("jax", "jaxlib", "llvmlite", "numpy")},
         },
     }

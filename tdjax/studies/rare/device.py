@@ -7,22 +7,14 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from tdjax.engine.dispatch import cores
-from tdjax.engine.kernels import CPU_OPTIONS
-from tdjax.engine.scan import tracing
-from tdjax.methods.precision import float64_device, has_float64
+from tdjax.kernel.cpu import cores
+from tdjax.methods.precision import default_promotion, float64_device
 
 T = TypeVar("T")
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu" or not has_float64()
-
-
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    return jax.jit(
-        tracing()(function), compiler_options=CPU_OPTIONS if on_cpu() else None, **options
-    )
+    return jax.jit(default_promotion()(function), **options)
 
 
 def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

@@ -20,6 +20,7 @@ from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS, Quadratic, quadratic
 STATISTICS = (*ERRORS, *EXTRA_ERRORS, "sup_norm")
 MAX_STEPS = 10**7
 ROUNDING = 1e-12  # the share of θ by which two sums of the same updates may differ
+_gains = jax.jit(jax.vmap(Rule.gains, (None, 0)))
 
 
 class Edges(NamedTuple):
@@ -96,7 +97,7 @@ class Event:
     def gains(self) -> Gains:
         """By tick. The weights are those of the output: they sum to 1, or to 0 if it is θ_T."""
         with float64_device():
-            gains = jax.jit(Rule.gains)(self.rule, padded(np.arange(self.steps, dtype=float), 4096))
+            gains = _gains(self.rule, padded(np.arange(self.steps, dtype=float), 4096))
         stepsize, weight, kept = (np.insert(np.asarray(x)[: self.steps], 0, 0) for x in gains)
         if self.running or self.rule.average == "last":
             weight[:] = 0

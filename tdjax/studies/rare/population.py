@@ -1,6 +1,8 @@
 """A population of runs of the true method, drawn from a mixture or split as it goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,15 +12,13 @@ from jax import Array, lax
 
 from tdjax.engine import bits
 from tdjax.engine.clock import Clock
-from tdjax.engine.indexing import row, take
-from tdjax.engine.layout import Layout
 from tdjax.engine.statistics import Form, MeanShift
-from tdjax.methods import update
 from tdjax.methods.arithmetic import dot
 from tdjax.methods.rule import Gains, Rule
-from tdjax.studies.rare.device import on_cpu
+from tdjax.methods.update import Learner, Transition
 from tdjax.studies.rare.event import Edges, Event, padded
 from tdjax.studies.rare.forecast import Stages
+from tdjax.studies.rare.indexing import row, take
 from tdjax.studies.rare.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
 from tdjax.studies.rare.resampling import resample
 
@@ -32,7 +32,7 @@ class Population(NamedTuple):
     component: Array
     state: Array
     away: Array  # whether it is on an excursion
-    learner: update.Learner
+    learner: Learner
     rewards: Array
     seen: Array  # the statistic at the last report
     weight: Array  # from splitting
@@ -74,11 +74,11 @@ class Walk:
 
     @classmethod
     def of(cls, event: Event, depth: np.ndarray) -> Self:
-        measures = Form.of(event.quadratic, keep_sparse=False), event.mean_shift
-        form, shift = jax.tree.map(lambda x: np.asarray(x, float)[..., None], measures)
+        form, shift = Form.of(event.quadratic, keep_sparse=False), event.mean_shift
+        rule = event.rule.with_swept({k: x.reshape(()) for k, x in event.rule.swept.items()})
         gains = jax.tree.map(lambda x: padded(x, 4096), event.gains)
         name = event.statistic if event.running or shift else "error"
-        problem = event.edges, event.phi, event.theta0, event.rule, gains
+        problem = event.edges, event.phi, event.theta0, rule, gains
         mrp, phi = event.facts.mrp, event.phi[:-1]
         steering = event.norm.factor, depth, (mrp.mean_reward, phi - mrp.bellman_matrix @ phi)
         return cls(*problem, event.last_weight, event.steps, form, shift, *steering, name)
@@ -89,7 +89,7 @@ class Walk:
         edges = jnp.cumsum(mixture.share)
         component = (tilted * (chance * edges[-1] >= edges).sum(1)).astype(jnp.uint32)
         outside = jnp.full(SIZE, len(self.phi) - 1, jnp.uint32)
-        learner = update.start(self.rule, jnp.tile(self.theta0[:, None], SIZE))
+        learner = _by_run(partial(Learner.of, self.rule))(jnp.tile(self.theta0[:, None], SIZE))
         zeros, ones = jnp.zeros(SIZE), jnp.ones((SIZE, len(mixture.share)))
         so_far = learner, zeros, zeros - jnp.inf, zeros + 1, Likelihood(ones, 0 * ones)
         now = Population(component, outside, jnp.zeros(SIZE, bool), *so_far)
@@ -133,7 +133,7 @@ class Walk:
             # One array comes back, so that the draw is one kernel.
             return 2 * edge + (away & (arrives >= take(mixture.arrival, edge)))
 
-        drawn = _layout().apart(draw, now.component, now.state, now.away)
+        drawn = draw(now.component, now.state, now.away)
         edge, away = drawn >> 1, drawn & 1 == 1
         likelihood = mixture.extended(now.likelihood, tick, edge)
         state = take(self.edges.target, edge)
@@ -144,14 +144,13 @@ class Walk:
     ) -> Population:
         moved, edge = self._move(mixture, now, tick, key, runs)
         reward, discount = take(self.edges.reward, edge), take(self.edges.discount, edge)
-        phi, next_phi = (
-            _layout().apart(lambda s: take(self.phi, s).T, s) for s in (now.state, moved.state)
-        )
-        gains = row(self.gains, tick)
-        learner = update.accumulate(now.learner, gains.weight)
-        z = update.Transition(phi, reward, discount, next_phi)
-        learner = update.step(self.rule, learner, z, gains)
+        phi, next_phi = (take(self.phi, s).T for s in (now.state, moved.state))
+        learner = self._learnt(now.learner, Transition(phi, reward, discount, next_phi), tick)
         return moved._replace(learner=learner, rewards=now.rewards + reward)
+
+    def _learnt(self, learner: Learner, z: Transition, tick: Array) -> Learner:
+        gains = row(self.gains, tick)
+        return _by_run(lambda learner, z: learner.step(self.rule, z, gains))(learner, z)
 
     def _split(self, now: Population, stage: Stages, floor: Array, chance: Array) -> Population:
         so_far = jnp.vstack([now.learner.total.value, now.rewards / self.steps])
@@ -161,8 +160,8 @@ class Walk:
         weight, score = now.split_weight, _or_infinite((forecast**2).sum(1)).max(0)
         if self.statistic == "sup_norm":  # An early leap can matter, and yet be forecast to fade.
             phi, reward, next_phi = (take(x, now.state).T for x in (self.phi, *self.means))
-            z = update.Transition(phi, reward, jnp.ones(()), next_phi)
-            other = update.step(self.rule, now.learner, z, row(self.gains, stage.first)).theta.value
+            z = Transition(phi, reward, jnp.ones(SIZE), next_phi)
+            other = self._learnt(now.learner, z, stage.first).last
         else:  # A run may have to pass through small errors to reach large ones on the far side.
             other = forecast[0] - (forecast[0] * weight).sum(1, keepdims=True) / weight.sum()
         scores = [score, _or_infinite(dot(other, other))]
@@ -172,24 +171,28 @@ class Walk:
         likelihood = Likelihood(*(take(x, parent) for x in now.likelihood))
         return children._replace(weight=children.weight * factor, likelihood=likelihood)
 
+    def _measured(self, output: Array, peak: Array, mean_reward: Array) -> Array:
+        value = jnp.sqrt(peak) if self.statistic == "sup_norm" else self.form(output)
+        shift = self.mean_shift
+        return value if shift is None else shift(self.statistic, value, output, mean_reward)
+
     def _report(self, mixture: Mixture, now: Population) -> Report:
         theta, peak, mean_reward = (
             now.learner.theta.value,
             now.learner.peak,
             now.rewards / self.steps,
         )
-        output = now.learner.total.value + self.last_weight * theta
-        value = jnp.sqrt(peak) if self.statistic == "sup_norm" else self.form(output, _layout())
-        if self.mean_shift is not None:
-            value = self.mean_shift(self.statistic, value, output, mean_reward)
+        last = _by_run(lambda learner: learner.iterate)(now.learner)
+        output = now.learner.total.value + self.last_weight * last
+        value = _by_run(self._measured)(output, peak, mean_reward)
         value = jnp.where(jnp.isfinite(peak + dot(theta, theta)), _or_infinite(value), jnp.inf)
         ratio = 1 / (mixture.share * now.likelihood.total).sum(1)
         roamed, output = now.likelihood.total[:, UNTILTED], jnp.vstack([output, mean_reward])
         return Report(now.seen, value, now.split_weight, ratio, roamed, output)
 
 
-def _layout() -> Layout:
-    return Layout(SIZE, block=2, cpu=on_cpu(), fuse=False)
+def _by_run(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.vmap(function, in_axes=-1, out_axes=-1)
 
 
 def _or_infinite(values: Array) -> Array:

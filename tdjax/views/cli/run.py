@@ -46,7 +46,10 @@ def run(
     threads: Annotated[int | None, o.whole("Cores to use; all by default.")] = None,
     quantiles: Annotated[str, o.option("The quantiles to print.", metavar="Q,Q")] = "0.5,0.99",
     engine: Annotated[
-        str, o.option("'scan', 'pallas' for the fused GPU kernel, or 'auto'.", metavar="NAME")
+        str,
+        o.option(
+            "'kernel' for one compiled loop, 'scan' for plain JAX, or 'auto'.", metavar="NAME"
+        ),
     ] = "auto",
     out: Annotated[
         str | None,

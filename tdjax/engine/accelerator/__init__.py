@@ -1,1 +1,0 @@
-"""What only GPUs, TPUs and machines with several devices need."""

@@ -1,0 +1,89 @@
+"""One device call, by either engine: some runs of a job advance through some stops."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from tdjax.engine import scan
+from tdjax.engine.clock import Clock
+from tdjax.engine.definition import LOOP, Inputs, Time
+from tdjax.engine.job import Job
+from tdjax.kernel import call as kernel
+from tdjax.kernel.code import Unsupported
+from tdjax.kernel.loop import Control, Stops, Tree
+from tdjax.methods.precision import default_promotion
+from tdjax.problem.errors import InputError
+
+ENGINES = ("auto", "kernel", "scan")
+
+
+class Stretch(NamedTuple):
+    """The steps that one call takes."""
+
+    start: Time
+    stops: Stops
+
+    @classmethod
+    def of(cls, job: Job, stops: Stops, start: int = 0) -> "Stretch":
+        phase = np.uint32(start % int(job.shared.rule.thin or 1))
+        return cls(Time(Clock.at(start), phase), stops)
+
+
+@default_promotion()
+def advance(
+    job: Job,
+    stretch: Stretch,
+    seed: Array,
+    runs: Array,
+    carries: tuple[Tree, Tree],
+    control: Control,
+    *,
+    rows: int,
+    engine: str,
+    threads: int | None = None,
+) -> tuple[tuple[Tree, Tree], dict[str, Array]]:
+    """The walkers and students afterwards, and the records as (run, matrix, variant, row, …).
+
+    With `carries` of (None, None), the runs begin afresh and only the records are kept.
+    """
+    run = scan.run if engine == "scan" else partial(kernel.run, threads=threads)
+    inputs = Inputs.of(job, stretch.start, seed, runs)
+    last, records = run(LOOP, inputs, stretch.stops, rows, (None, *carries), control)
+    return (last[1], last[2]), records
+
+
+@jax.jit
+@default_promotion()
+def first_carries(job: Job) -> tuple[Tree, Tree]:
+    """Those of one run. Only their shapes are of use."""
+    zero, runs = np.uint32(0), np.zeros(1, np.uint32)
+    inputs = Inputs(job.shared, Time(Clock(zero, zero), zero), (zero, zero), runs, *job[1:])
+    return scan.first_carries(LOOP, inputs)[1:]
+
+
+def checked_engine(engine: Any) -> str:
+    if not isinstance(engine, str) or engine not in ENGINES:
+        raise InputError(f"engine: found {engine!r}. Choose from {', '.join(ENGINES)}.")
+    return engine
+
+
+def usable_engine(engine: str, trace_kernel: Callable[[], Any]) -> str:
+    """The kernel, unless the scan is asked for or the kernel cannot lower the job."""
+    if engine == "scan" or (engine == "auto" and jax.default_backend() not in ("cpu", "gpu")):
+        return "scan"
+    try:
+        trace_kernel()
+    except Unsupported as missing:
+        if engine == "kernel":
+            raise InputError(
+                f'engine: the kernel cannot lower {missing}. Use engine="scan".'
+            ) from None
+        # Python shows a text from one line only once.
+        warnings.warn(f"The kernel cannot lower {missing}, so the slower scan runs.", stacklevel=1)
+        return "scan"
+    return "kernel"

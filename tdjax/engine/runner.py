@@ -1,0 +1,113 @@
+"""A job on this machine's devices, and the call that takes some of its runs one stretch further."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from tdjax.engine import sizes
+from tdjax.engine.advance import Stretch, advance, first_carries, usable_engine
+from tdjax.engine.devices import SPLIT, Devices
+from tdjax.engine.job import Job
+from tdjax.engine.stops import Timeline
+from tdjax.kernel.loop import Control, Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    job: Job
+    timeline: Timeline
+    seed: np.ndarray
+    devices: Devices
+    share: int  # about how many runs each thread or device will get
+    engine: str = "scan"
+    # What runs that begin pass for their carries, so that one compiled call serves all stretches.
+    blanks: dict[Any, Tree] = field(default_factory=dict)
+
+    def with_engine(self, engine: str) -> Self:
+        """The one asked for, or for "auto" the kernel if it can lower the job."""
+        kernel = replace(self, engine="kernel")
+
+        def trace() -> None:
+            _call.eval_shape(*kernel._arguments(range(1), -1, 0, None))
+
+        return kernel if usable_engine(engine, trace) == "kernel" else self
+
+    @cached_property
+    def capacity(self) -> int:
+        """The runs in a call, idle ones included."""
+        matrices, record = self.job.matrices, self.job.shared.record
+        values = len(matrices.errors) + 1 + 6 * ("proof" in record) + 3 * ("path" in record)
+        values += 2 * matrices.theta0.shape[1] * ("theta" in record)
+        members = math.prod(self.job.numbers["scale"].shape)
+        size = members * self.timeline.rows * values * matrices.theta0.itemsize
+        size += sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self._carries))
+        free = self.engine == "kernel" and jax.default_backend() == "cpu" and self.devices.size == 1
+        return sizes.capacity(size, self.share, self.devices.size, free)
+
+    def stretch_steps(self, runs: int) -> int:
+        return sizes.stretch_steps(self.job, runs // self.devices.size, self.engine)
+
+    def call(
+        self, runs: range, after: int, until: int, carries: list[Any] | None
+    ) -> tuple[list[Array], dict[str, np.ndarray]]:
+        """The carries at `until`, and the new records as (matrix, variant, step, run, …)."""
+        state, records = _call(*self._arguments(runs, after, until, carries))
+        due = self.timeline.due(after, until)
+        if due.start == due.stop:  # Nothing need leave the device.
+            return jax.block_until_ready(jax.tree.leaves(state)), {}
+        records = {k: x[: len(runs), :, :, due] for k, x in self.devices.get(records).items()}
+        return jax.tree.leaves(state), {k: np.moveaxis(x, 0, 3) for k, x in records.items()}
+
+    def fits(self, carries: list[Any]) -> bool:
+        """Whether carries that were saved have this job's shapes."""
+        own = [(x.shape[1:], x.dtype) for x in jax.tree.leaves(self._carries)]
+        return own == [(x.shape[1:], x.dtype) for x in carries]
+
+    def _arguments(self, runs: range, after: int, until: int, carries: list[Any] | None) -> tuple:
+        timeline, devices = self.timeline, self.devices
+        stretch = Stretch.of(self.job, timeline.stops(after, until), max(after, 0))
+        goes_on = until < timeline.checkpoints[-1]
+        control = Control(np.int32(len(runs)), np.bool_(after >= 0), goes_on)
+        numbers = (runs.start + np.arange(self.capacity)).astype(np.uint32)
+        if devices.size > 1:
+            numbers = devices.put(numbers, SPLIT)
+        state = jax.tree.unflatten(jax.tree.structure(self._carries), self._placed(carries))
+        copied = self._job, stretch, self.seed, control
+        return copied, (numbers, state), timeline.rows, self.engine, devices
+
+    def _placed(self, carries: list[Any] | None) -> list[Any]:
+        """On the devices, and as long as the capacity."""
+        kinds = [((self.capacity, *x.shape[1:]), x.dtype) for x in jax.tree.leaves(self._carries)]
+        if carries is None:
+            if (key := tuple(kinds)) not in self.blanks:
+                self.blanks[key] = self.devices.put([np.zeros(*kind) for kind in kinds], SPLIT)
+            return self.blanks[key]
+        if isinstance(carries[0], np.ndarray):
+            filled = [np.resize(x, shape) for x, (shape, _) in zip(carries, kinds, strict=True)]
+            return self.devices.put(filled, SPLIT)
+        return carries
+
+    @cached_property
+    def _carries(self) -> Tree:
+        """The shapes of one run's."""
+        with jax.enable_x64(self.job.matrices.theta0.dtype == np.float64):
+            return first_carries.eval_shape(self.job)
+
+    @cached_property
+    def _job(self) -> Job:
+        return self.devices.put(self.job)
+
+
+@partial(jax.jit, static_argnames=("rows", "engine", "devices"))
+def _call(copied: Any, split: Any, rows: int, engine: str, devices: Devices) -> Any:
+    def on_one_device(copied: Any, split: Any) -> Any:
+        (job, stretch, seed, control), (runs, carries) = copied, split
+        own = control._replace(runs=control.runs - devices.position() * len(runs))
+        return advance(job, stretch, seed, runs, carries, own, rows=rows, engine=engine, threads=1)
+
+    return devices.map(on_one_device)(copied, split)

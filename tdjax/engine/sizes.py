@@ -1,0 +1,54 @@
+"""How many runs and steps go in one device call. None of this changes a run's values."""
+
+import math
+
+import jax
+
+from tdjax.engine.job import Job
+from tdjax.kernel.tuning import FEW_RUNS, RUNS
+
+# On a CPU a call stays in cache, and is short enough for Ctrl-C. An accelerator takes all it can.
+CPU_BYTES, ACCELERATOR_BYTES = 2**22, 2**30  # of a call's carries and records, on each device
+CPU_WORK, ACCELERATOR_WORK = 2**29, 2**39  # updates × features: a tenth of a second, and seconds
+CPU_RUNS, ACCELERATOR_RUNS = 16, 2**17  # With fewer, a step takes no less time.
+MOST_CPU_RUNS = 1024  # so that all threads get several calls
+
+
+def capacity(bytes_per_run: int, share: int, devices: int, idle_is_free: bool) -> int:
+    """The runs in a call, for a `share` of runs to each thread or device.
+
+    It is rounded, so that jobs of a like size share their compiled code.
+    """
+    if on_cpu := jax.default_backend() == "cpu":
+        least = min(CPU_RUNS, 16 * CPU_BYTES // bytes_per_run)
+        most = min(max(CPU_BYTES // bytes_per_run, least), MOST_CPU_RUNS)
+    else:  # The records of all devices come to one host.
+        most = ACCELERATOR_BYTES // bytes_per_run // min(_ceiling(devices, 2), 4)
+    most = 1 << max(most, 1).bit_length() - 1
+    if idle_is_free:
+        return most if share > FEW_RUNS else min(most, FEW_RUNS)
+    even = _ceiling(share, _ceiling(share, most))
+    grain = 1 << max(0, even.bit_length() - (1 if on_cpu else 4))
+    return devices * min(most, grain * _ceiling(even, grain))
+
+
+def task_runs(runs: int, workers: int, capacity: int) -> int:
+    """Whole rounds of the workers, so that all finish together, and whole tiles if it can."""
+    even = _ceiling(runs, workers * _ceiling(runs, workers * capacity))
+    return min(capacity, even + -even % (RUNS if even > RUNS else 4))
+
+
+def stretch_steps(job: Job, runs: int, engine: str) -> int:
+    """For so many runs on each device."""
+    features, theta0, *_, poisson = job.matrices
+    dim, members = theta0.shape[1], runs * math.prod(job.numbers["scale"].shape)
+    cost = dim + 4 + dim**2 * (poisson is not None)
+    if isinstance(features, list) and len(job.numbers) == 1:  # Nothing touches all of θ.
+        cost = 32 * (1 if features[0].columns is None else features[0].columns.shape[-1])
+    if jax.default_backend() != "cpu":
+        return _ceiling(ACCELERATOR_WORK, cost * max(members, ACCELERATOR_RUNS))
+    return _ceiling(CPU_WORK, cost * max(members, CPU_RUNS) * (8 if engine == "scan" else 1))
+
+
+def _ceiling(count: int, size: int) -> int:
+    return -(-count // size)

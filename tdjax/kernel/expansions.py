@@ -1,0 +1,80 @@
+"""Primitives that are lowered by writing them in plain JAX, in terms of others."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import ndtri
+
+from tdjax.kernel.code import Unsupported
+
+MAX_SORTED = 256
+
+
+def _position_of(extreme: Callable[..., Array], x: Array, axes: Any, index_dtype: Any) -> Array:
+    """The first extreme element's, or the first NaN's."""
+    found = (x == extreme(x, axes, keepdims=True)) | (x != x)
+    positions = lax.broadcasted_iota(index_dtype, x.shape, axes[0])
+    return jnp.where(found, positions, x.shape[axes[0]]).min(axes)
+
+
+def _cumulative(combine: Callable[..., Array], x: Array, axis: int, reverse: bool) -> Array:
+    rows = jnp.moveaxis(jnp.flip(x, axis) if reverse else x, axis, 0)
+    later = lax.scan(lambda total, row: (combine(total, row),) * 2, rows[0], rows[1:])[1]
+    totals = jnp.moveaxis(jnp.concatenate([rows[:1], later]), 0, axis)
+    return jnp.flip(totals, axis) if reverse else totals
+
+
+def _sort(*arrays: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
+    """Each element goes to its rank, found by comparing all pairs. NaN comes last."""
+    rows = [jnp.moveaxis(x, dimension, -1) for x in arrays]
+    if (size := rows[0].shape[-1]) > MAX_SORTED:
+        raise Unsupported(f"a sort of over {MAX_SORTED} numbers")
+    before = jnp.tri(size, k=-1, dtype=bool)
+    for key in reversed(rows[:num_keys]):
+        x, y = key[..., None, :], key[..., None]
+        less, more = (x < y) | ((x == x) & (y != y)), (y < x) | ((y == y) & (x != x))
+        before = less | (~more & jnp.broadcast_to(before, less.shape))
+    rank = before.sum(-1, dtype=np.int32)[..., None, :]
+    order = (rank == lax.broadcasted_iota(np.int32, before.shape, before.ndim - 2)).argmax(-1)
+    return [jnp.moveaxis(jnp.take_along_axis(x, order, -1), -1, dimension) for x in rows]
+
+
+def _split(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
+    ends = np.cumsum(sizes).tolist()
+    return [
+        lax.slice_in_dim(x, end - n, end, axis=axis) for n, end in zip(sizes, ends, strict=True)
+    ]
+
+
+def _tile(x: Array, reps: Sequence[int]) -> Array:
+    for axis, count in enumerate(reps):
+        x = lax.concatenate([x] * count, axis)
+    return x
+
+
+def _inverse_erf(x: Array) -> Array:
+    """By the normal quantile, or near 0, where that loses digits, by the series."""
+    z = x * (math.sqrt(math.pi) / 2)
+    series = z * (1 + z**2 / 3 + 7 * z**4 / 30 + 127 * z**6 / 630)
+    return jnp.where(abs(x) < 0.02, series, -jnp.sign(x) * ndtri((1 - abs(x)) / 2) / math.sqrt(2))
+
+
+EXPANSIONS: dict[str, Callable[..., Any]] = {
+    "argmax": partial(_position_of, jnp.max),
+    "argmin": partial(_position_of, jnp.min),
+    "cummax": partial(_cumulative, lax.max),
+    "cummin": partial(_cumulative, lax.min),
+    "cumprod": partial(_cumulative, lax.mul),
+    "cumsum": partial(_cumulative, lax.add),
+    "erf_inv": _inverse_erf,
+    "sort": _sort,
+    "split": _split,
+    "stack": lambda *xs, axis: lax.concatenate([jnp.expand_dims(x, axis) for x in xs], axis),
+    "tile": _tile,
+    "unstack": lambda x, axis: [lax.index_in_dim(x, k, axis, False) for k in range(x.shape[axis])],
+}

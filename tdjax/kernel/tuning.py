@@ -1,0 +1,83 @@
+"""Choosing packings and tile sizes, by rules that were measured.
+
+The last stage's packing fixes the order of its sums, so it never depends on the count of runs.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+
+from tdjax.kernel.loop import Traced, Tree
+from tdjax.kernel.movement import OVERWRITING
+from tdjax.kernel.program import Program
+
+RUNS, OTHERS = 64, 16  # in a tile: along the first axis, and along each other one
+FEW_RUNS = 32  # for each thread; wider registers would then be mostly idle
+MOST_ACROSS = 28  # numbers in a step's largest array, up to which lanes hold different members
+MOST_IN_TURNS = 2**10  # bytes in that array, up to which several runs' carries share the cache
+HUGE = 2**22  # bytes of one member's carries and records, past which a tile is that member alone
+
+
+class Sweep(NamedTuple):
+    """How a stage goes through the members of a tile."""
+
+    axis: str = ""  # along which the lanes lie
+    lanes: int = 1
+    width: int = 1  # see Packing
+    turns: int = 1  # runs that alternate step by step, so that none waits for its last result
+
+
+class Tiling(NamedTuple):
+    extents: dict[str, int]  # of a tile, by axis
+    block: int  # steps that a stage takes before the next stage takes them
+    steps: list[Sweep]  # by stage
+    stops: Sweep  # for all that the last stage does besides its steps
+
+
+def one_at_a_time(traced: Traced, block: int = 1, width: int = 1) -> Tiling:
+    """A tile is one member, as for a thread of a GPU."""
+    last, earlier = Sweep(width=width), [Sweep()] * (len(traced.steps) - 1)
+    return Tiling(dict.fromkeys(traced.loop.axes, 1), block, [*earlier, last], last)
+
+
+def for_vectors(
+    traced: Traced, records: Tree, sizes: dict[str, int], register_bytes: int, few_runs: bool
+) -> Tiling:
+    """`sizes` are those of all axes but the first."""
+    floats = (x.dtype for x in jax.tree.leaves(traced.carries[-1]) if x.dtype.kind == "f")
+    itemsize = max((dtype.itemsize for dtype in floats), default=4)
+    runs, lanes, block = traced.loop.axes[0], register_bytes // itemsize, 64
+    if sum(x.size * x.dtype.itemsize for x in jax.tree.leaves((traced.carries, records))) > HUGE:
+        return one_at_a_time(traced, block, lanes)
+
+    extents = {runs: RUNS} | {axis: min(size, OTHERS) for axis, size in sizes.items()}
+    longest = max(sizes, key=sizes.__getitem__, default=None)
+    computed, edited = _footprint(traced.steps[-1])
+    if edited > computed:  # Long blocks keep the few entries that a run touches in the cache.
+        step, stops = Sweep(runs, width=lanes, turns=4), Sweep(runs, lanes)
+        extents[runs], block = RUNS // 2, 256
+    elif computed > MOST_ACROSS:
+        turns = 8 if computed * itemsize <= MOST_IN_TURNS else 1
+        step, stops = Sweep(runs, width=lanes, turns=turns), Sweep(runs, 2 * lanes)
+    elif longest and sizes[longest] > lanes // 2:
+        extents[longest] = lanes * (2 if -sizes[longest] % (2 * lanes) < lanes else 1)
+        step = stops = Sweep(longest, extents[longest])
+    else:
+        step = stops = Sweep(runs, lanes)
+
+    # An earlier stage waits on its lookups, so it takes several registers' worth of runs at once.
+    wide = min(register_bytes // (4 if few_runs else 1), extents[runs])
+    wide = max(wide, stops.lanes if stops.axis == runs else 1)
+    earlier = [Sweep(runs, wide) if runs in x.axes else Sweep() for x in traced.loop.stages[:-1]]
+    return Tiling(extents, block, [*earlier, step], stops)
+
+
+def _footprint(step: Program) -> tuple[int, int]:
+    """The size of the largest array that a step computes, and of the largest that it only edits."""
+    computed, edited = [1], [0]
+    for name, _, outputs, _ in step.operations:
+        if name not in ("cond", "while"):
+            sizes = edited if name in OVERWRITING else computed
+            sizes.extend(math.prod(x.shape) for x in outputs)
+    return max(computed), max(edited)
