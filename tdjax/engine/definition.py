@@ -106,9 +106,8 @@ def learn(inputs: Inputs, student: Student, earlier: tuple) -> tuple[Student, No
     if terms and (poisson := inputs.matrix.poisson):
         terms = terms.caught_up(poisson, z, move)
         terms = terms.step(poisson, learner.last, z, rule.scale * gains.stepsize)
-    return Student(
-        learner.step(rule, z, gains), None if phi is None else z.next_phi, windows, terms
-    ), None
+    learner, phi = learner.step(rule, z, gains), None if phi is None else z.next_phi
+    return Student(learner, phi, windows, terms), None
 
 
 def pause(_: Inputs, carries: tuple[Time, Walker, Student], mark: Mark) -> Student:

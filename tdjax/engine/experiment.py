@@ -24,6 +24,7 @@ from tdjax.problem.states import real_array
 
 RECORDS = ("theta", "errors", "proof")
 SAMPLINGS = ("markov", "iid")
+MAX_DENSIFIED = 5000  # sparse features, under a method that needs them dense
 DTYPES = ("float64", "float32")
 
 
@@ -73,7 +74,7 @@ class Experiment:
                 "sweep share their features, so simulate each size apart."
             )
 
-        matrices, stacked = _matrices(phi)
+        matrices, stacked = _matrices(features.tabular(mrps[0].n_states) if phi is None else phi)
         with one_blas_thread():
             facts = [[analyze(each, matrix) for matrix in map(_compact, matrices)] for each in mrps]
         axes = {"mrp": np.arange(len(mrps))} if not isinstance(mrp, MRP) else {}
@@ -168,12 +169,8 @@ def _matrices(phi: Any) -> tuple[list[Any], bool]:
 
 def _compact(phi: Any) -> Any:
     """Features that are nearly all zeros, as tabular ones are, are quicker to solve as sparse."""
-    if (
-        isinstance(phi, np.ndarray)
-        and phi.ndim == 2
-        and phi.dtype == float
-        and 200 * np.count_nonzero(phi) < phi.size
-    ):
+    is_plain = type(phi) is np.ndarray and phi.ndim == 2 and phi.dtype == float
+    if is_plain and phi.shape[1] <= MAX_DENSIFIED and 200 * np.count_nonzero(phi) < phi.size:
         return sparse.csr_array(phi)
     return phi
 

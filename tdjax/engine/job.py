@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from tdjax.engine.experiment import Experiment
+from tdjax.engine.experiment import MAX_DENSIFIED, Experiment
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Law, Sampler
 from tdjax.engine.statistics import Form, MeanShift
@@ -24,7 +25,6 @@ from tdjax.problem.errors import InputError
 from tdjax.problem.quadratics import quadratic
 
 SPARSE_COST = 16  # a non-zero costs about as much as this many dense features
-MAX_DENSIFIED = 5000
 
 
 @jax.tree_util.register_dataclass
@@ -74,43 +74,31 @@ class Place(NamedTuple):
 
 def jobs_of(experiment: Experiment) -> Iterator[tuple[Place, Job, Timeline]]:
     """One for each chain and method, or several if the matrices cannot share their code."""
-    dtype, matrices = experiment.dtype, {}
-
-    def matrix(chain: int, index: int, is_sparse: bool, rule: Rule) -> Matrix:
-        if (key := (chain, index, is_sparse)) not in matrices:
-            matrices[key] = _matrix(experiment, chain, index, is_sparse)
-        facts = experiment.facts[chain][index]
-        return matrices[key]._replace(mean_shift=MeanShift.of(facts) if rule.adjust_mean else None)
-
-    def stacked(*leaves: Any) -> np.ndarray:
-        stack = np.stack(leaves)
-        return stack.astype(dtype, copy=False) if stack.dtype.kind == "f" else stack
-
-    for chain, (mrp, facts) in enumerate(zip(experiment.mrps, experiment.facts, strict=True)):
-        sampler = Sampler.of(mrp, experiment.sampling == "iid", dtype)
+    for chain, facts in enumerate(experiment.facts):
+        sampler = Sampler.of(facts[0].mrp, experiment.sampling == "iid", experiment.dtype)
         start, first = Law.of_vector(experiment.start_laws[chain]), 0
+        matrix = cache(partial(_matrix, experiment, chain))  # The methods share its forms.
         for rules in experiment.rules[chain]:
             variants = range(first, first := first + len(rules[0].scale))
             is_sparse = _stays_sparse(facts, rules, experiment.record)
             for span in _spans(rules, is_sparse):
-                rule = rules[span.start].staged(facts[0].dim, experiment.steps, dtype)
-                timeline = Timeline.of(
-                    experiment.checkpoints, experiment.stops, rule.average == "tail"
-                )
+                rule = rules[span.start].staged(facts[0].dim, experiment.steps, experiment.dtype)
+                is_tail = rule.average == "tail"
+                timeline = Timeline.of(experiment.checkpoints, experiment.stops, is_tail)
                 slots = timeline.windows.slots if timeline.windows else 0
                 # Carrying φ pays only where the kernel would have to transpose its rows twice.
                 small = facts[0].dim <= MOST_ACROSS and len(span) * len(variants) <= 4
-                carries_phi = small and not (is_sparse or sampler.iid)
-                shared = Shared(
-                    sampler, start, _unswept(rule), experiment.record, slots, carries_phi
-                )
+                carried = small and not (is_sparse or sampler.iid)
+                shared = Shared(sampler, start, _unswept(rule), experiment.record, slots, carried)
                 with one_blas_thread():
-                    own = [(matrix(chain, k, is_sparse, rule), _swept(rules[k])) for k in span]
-                yield (
-                    Place(chain, span, variants),
-                    Job(shared, *jax.tree.map(stacked, *own)),
-                    timeline,
-                )
+                    own = [(matrix(k, is_sparse, rule.adjust_mean), _swept(rules[k])) for k in span]
+                stacks = jax.tree.map(partial(_stacked, experiment.dtype), *own)
+                yield Place(chain, span, variants), Job(shared, *stacks), timeline
+
+
+def _stacked(dtype: Any, *arrays: Any) -> np.ndarray:
+    stack = np.stack(arrays)
+    return stack.astype(dtype, copy=False) if stack.dtype.kind == "f" else stack
 
 
 def _swept(rule: Rule) -> dict[str, np.ndarray]:
@@ -143,12 +131,14 @@ def _stays_sparse(facts: Sequence[Facts], rules: list[Rule], record: frozenset[s
     return all(SPARSE_COST * (each.phi != 0).sum() < dim * each.mrp.n_states for each in facts)
 
 
-def _matrix(experiment: Experiment, chain: int, index: int, is_sparse: bool) -> Matrix:
+def _matrix(
+    experiment: Experiment, chain: int, index: int, is_sparse: bool, shifted: bool
+) -> Matrix:
     facts, proof = experiment.facts[chain][index], "proof" in experiment.record
     return Matrix(
         tables_of(sparse.csr_array(facts.phi)) if is_sparse else linear.dense(facts.phi),
         experiment.theta0[index],
         {name: Form.of(quadratic(facts, name), is_sparse) for name in experiment.errors},
-        None,
+        MeanShift.of(facts) if shifted else None,
         Poisson.of(facts, experiment.sampling == "iid") if proof else None,
     )

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import PartitionSpec
 
 from tdjax.kernel.loop import Control, Loop, Stops, Tree
 from tdjax.methods.arithmetic import when
@@ -20,19 +19,11 @@ def run(
     loop: Loop, inputs: Any, stops: Stops, rows: int, carries: tuple, control: Control
 ) -> tuple[tuple, Tree]:
     """As `kernel.call.run`, on any platform."""
-
-    def all_runs(inputs: Any, stops: Stops, carries: tuple, resume: Array) -> tuple[tuple, Tree]:
-        first = tuple(
-            fresh if old is None else jax.tree.map(partial(jnp.where, resume), old, fresh)
-            for old, fresh in zip(carries, first_carries(loop, inputs), strict=True)
-        )
-        return _over_grid(loop, partial(_one_run, loop, stops, rows), inputs, first)
-
-    if jax.sharding.get_abstract_mesh().manual_axes:
-        # Inside a user's shard_map, JAX would ask each loop which devices its carry varies over.
-        specs: Any = {"in_specs": PartitionSpec(), "out_specs": PartitionSpec()}
-        all_runs = jax.shard_map(all_runs, axis_names=frozenset(), check_vma=False, **specs)
-    last, records = all_runs(inputs, stops, carries, control.resume)
+    first = tuple(
+        fresh if old is None else jax.tree.map(partial(jnp.where, control.resume), old, fresh)
+        for old, fresh in zip(carries, first_carries(loop, inputs), strict=True)
+    )
+    last, records = _over_grid(loop, partial(_one_run, loop, stops, rows), inputs, first)
     return tuple(None if old is None else x for old, x in zip(carries, last, strict=True)), records
 
 

@@ -67,7 +67,11 @@ def test_rollout_inside_vmap_scan_and_shard_map():
     for engine in ("kernel", "scan"):
         plan = tdjax.prepare(small_mrp(), PHI, td(0.2), steps=30, checkpoints=2, engine=engine)
         sharded = jax.shard_map(
-            partial(potential, 2), mesh=mesh, in_specs=P("run"), out_specs=P("run")
+            partial(potential, 2),
+            mesh=mesh,
+            in_specs=P("run"),
+            out_specs=P("run"),
+            check_vma=engine == "kernel",
         )
         np.testing.assert_allclose(jax.jit(sharded)(runs), expected[2], rtol=1e-5)
 

@@ -89,11 +89,21 @@ class PerState:
             rows, chance = found.labels(at["from"]), np.zeros((n, len(actions)))
             check_distinct([*map(", ".join, zip(rows, labels, strict=True))], found.name, "row")
             given = np.nan_to_num(found.numbers([at["probability"]])[:, 0])
-            chance[matched(rows, self.states, found.name), taken] = given
+            chance[self.state_codes(rows, found.name), taken] = given
             return chance
         found = replace(found, body=found.body.copy())
         found.body[:, column] = taken
         return self._weights(self.table(found, actions, column), actions).ravel()
+
+    def state_codes(self, labels: Sequence[str], name: str) -> np.ndarray:
+        """The position of each state in a list that need not name them all."""
+        codes, n = matched(labels, self.states, name), len(self.states)
+        if self.matlab and counts_from(self.states) == 0 and not {"0", str(n)} & set(labels):
+            raise InputError(
+                f"{name}: its states could count from 0, or from 1 as MATLAB's do. List every "
+                f"state, as 0 to {n - 1} or as 1 to {n}, with 0 for those that it leaves out."
+            )
+        return codes
 
     def action_codes(self, chosen: Sequence[str], name: str, written: bool = True) -> np.ndarray:
         """The position of each action. A table that is `written` out may use the model's labels."""
@@ -133,7 +143,7 @@ class PerState:
             rows = table.rows if len(table.data) == 1 else None
         if rows and len(rows) < n:
             weights = np.nan_to_num(found.numbers(table.data)).ravel()
-            return np.bincount(matched(rows, self.states, found.name), weights, n)
+            return np.bincount(self.state_codes(rows, found.name), weights, n)
         return self._weights(table, None).ravel()
 
     def features(self, source: Any) -> Any:

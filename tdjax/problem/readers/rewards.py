@@ -12,7 +12,7 @@ from tdjax.problem.readers import arrays, files
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import is_text, number
 from tdjax.problem.readers.files import Wanted
-from tdjax.problem.readers.labels import matched, quoted
+from tdjax.problem.readers.labels import quoted
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.transitions import Transitions
@@ -178,7 +178,7 @@ def _from_list(
     _refuse_stray(sheet, roles, moves, [j for j in spare if j != values[0]])
     # The columns of states are matched together, so that both count from 0 or both from 1.
     sides = [key for key in keys if key != "action"]
-    states = matched([x for key in sides for x in sheet.labels(at[key])], moves.states, sheet.name)
+    states = inputs.state_codes([x for key in sides for x in sheet.labels(at[key])], sheet.name)
     listed = list(states.reshape(len(sides), len(sheet.body)))
     if "action" in keys:
         taken = inputs.action_codes(sheet.labels(at["action"]), sheet.name)

@@ -135,3 +135,20 @@ def test_complex_numbers(tmp_path):
     np.save(tmp_path / "p.npy", P + 1j)
     with pytest.raises(ValueError, match="real numbers"):
         read_mrp(tmp_path / "p.npy", 0, gamma=0.9)
+
+
+def test_a_short_list_of_rewards_for_matlabs_states_must_show_how_it_counts(tmp_path):
+    savemat(model := tmp_path / "p.mat", {"P": P})
+    rewards = tmp_path / "r.csv"
+    for rows in ("0,0\n1,5\n2,0\n", "1,0\n2,5\n3,0\n"):
+        rewards.write_text("state,reward\n" + rows)
+        assert_allclose(read_mrp(model, rewards, gamma=0.5).mean_reward, [0, 5, 0])
+    rewards.write_text("state,reward\n2,5\n")
+    with pytest.raises(ValueError, match="from 0, or from 1 as MATLAB's"):
+        read_mrp(model, rewards, gamma=0.5)
+
+
+def test_a_nul_in_a_matrix_market_file_is_refused(tmp_path):
+    (file := tmp_path / "p.mtx").write_text(f"{BANNER} real general\n2 2 2\n1 2 1\x001 1\n")
+    with pytest.raises(ValueError, match=r"p\.mtx"):
+        read_mrp(file, 1, gamma=0.5)
