@@ -100,8 +100,8 @@ class PerState:
         codes, n = matched(labels, self.states, name), len(self.states)
         if self.matlab and counts_from(self.states) == 0 and not {"0", str(n)} & set(labels):
             raise InputError(
-                f"{name}: its states could count from 0, or from 1 as MATLAB's do. List every "
-                f"state, as 0 to {n - 1} or as 1 to {n}, with 0 for those that it leaves out."
+                f"{name}: its states could count from 0, or from 1 as MATLAB's do. Name every "
+                f"state, as 0 to {n - 1} or as 1 to {n}, in rows of value 0 if need be."
             )
         return codes
 

@@ -140,10 +140,10 @@ def test_complex_numbers(tmp_path):
 def test_a_short_list_of_rewards_for_matlabs_states_must_show_how_it_counts(tmp_path):
     savemat(model := tmp_path / "p.mat", {"P": P})
     rewards = tmp_path / "r.csv"
-    for rows in ("0,0\n1,5\n2,0\n", "1,0\n2,5\n3,0\n"):
-        rewards.write_text("state,reward\n" + rows)
-        assert_allclose(read_mrp(model, rewards, gamma=0.5).mean_reward, [0, 5, 0])
-    rewards.write_text("state,reward\n2,5\n")
+    for rows in ("0,1,0\n1,2,5\n", "1,2,0\n2,3,5\n"):
+        rewards.write_text("from,to,reward\n" + rows)
+        assert_allclose(read_mrp(model, rewards, gamma=0.5).mean_reward, [0, 4.5, 0])
+    rewards.write_text("from,to,reward\n1,2,5\n")
     with pytest.raises(ValueError, match="from 0, or from 1 as MATLAB's"):
         read_mrp(model, rewards, gamma=0.5)
 
