@@ -74,7 +74,9 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
 
 
 _exp = _library_or("exp", elementary.exp)
-_COSTLY = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh cbrt erf erfc nextafter"
+_FROM_LIBM = (
+    "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh cbrt log2 erf erfc nextafter"
+)
 
 SLOW: dict[str, Callable[..., Value]] = {
     "div": _divide,
@@ -89,7 +91,7 @@ SLOW: dict[str, Callable[..., Value]] = {
     "rsqrt": lambda x: x.like(1) / x.intrinsic("sqrt"),
     "sqrt": _intrinsic("sqrt"),
     "tanh": elementary.tanh,
-    **{name: partial(from_libm, name) for name in _COSTLY.split()},
+    **{name: partial(from_libm, name) for name in _FROM_LIBM.split()},
 }
 ELEMENTWISE: dict[str, Callable[..., Value]] = SLOW | {
     "abs": lambda x: x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).where(-x, x),

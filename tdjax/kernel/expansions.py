@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax.numpy as jnp
@@ -72,6 +72,9 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "cumprod": partial(_cumulative, lax.mul),
     "cumsum": partial(_cumulative, lax.add),
     "erf_inv": _inverse_erf,
+    "fmuladd": lambda x, y, z: x * y + z,
+    "one_minus_square": lambda x: (1 - x) * (1 + x),
+    "polynomial": lambda x, *terms, **_: reduce(lambda total, a: total * x + a, terms[::-1]),
     "sort": _sort,
     "split": _split,
     "stack": lambda *xs, axis: lax.concatenate([jnp.expand_dims(x, axis) for x in xs], axis),

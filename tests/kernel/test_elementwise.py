@@ -37,13 +37,14 @@ def pairs(values, dtype):
 
 
 def on_floats(on_cpu, x, y):
-    unary = "abs neg sign floor ceil sqrt rsqrt square is_finite exp2 " + FROM_LIBM * on_cpu
+    unary = "abs neg sign floor ceil sqrt rsqrt square is_finite " + FROM_LIBM * on_cpu
     binary = SHARED + " pow" + " rem atan2 nextafter" * on_cpu
-    results = {name: getattr(lax, name)(x) for name in unary.split() if name != "exp2"}
+    results = {name: getattr(lax, name)(x) for name in unary.split()}
     results |= {name: getattr(lax, name)(x, y) for name in binary.split()}
     results |= {f"to {t}": x.astype(t) for t in ("int32", "uint8", "int64", "bool", "f4", "f8")}
     return results | {
         "exp2": jnp.exp2(x.clip(-9, 9)),
+        "newer primitives": (jnp.log2(x) if on_cpu else x, jnp.polyval(jnp.arange(3), x / 4)),
         "round": (jnp.round(x), lax.round(x)),
         "clamp": lax.clamp(y, x, y + 2),
         "powers": [x**k for k in (-2, 0, 1, 5)],
@@ -121,7 +122,10 @@ def test_no_primitive_of_the_table_is_left_out_above():
             )
         )()
     )
-    assert {name for name in ELEMENTWISE if f"= {name}" not in text} <= {*BY_NUMPY, "exp2"}
+    assert {name for name in ELEMENTWISE if f"= {name}" not in text} <= {
+        *BY_NUMPY,
+        "log2",
+    }  # new in JAX 0.12
 
 
 @pytest.mark.parametrize(
