@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.methods.indexing import take
 from tdjax.problem.errors import InputError
 
 COARSE_BITS, FINE_BITS = 32, 62
@@ -28,7 +29,7 @@ class AliasTable(NamedTuple):
 def bucket(rows: Array, row: Array, word: Array) -> Array:
     """The one that a random word chooses in `row`. `rows` is the table's."""
     if rows.ndim:
-        packed = rows[row]
+        packed = take(rows, row)
         first, log_width = packed >> WIDTH_BITS, packed & (2**WIDTH_BITS - 1)
     else:
         first, log_width = row << rows, rows
@@ -46,7 +47,7 @@ def is_below(words: Sequence[Array], threshold: Sequence[Array]) -> Array:
 def draw(table: AliasTable, row: Array, word: Array, fine_word: Array | None) -> Array:
     """The slot that random words choose in `row`."""
     index = bucket(table.rows, row, word)
-    threshold = [x[index] for x in (table.threshold, table.fine) if x is not None]
+    threshold = [take(x, index) for x in (table.threshold, table.fine) if x is not None]
     words: list[Any] = [word, fine_word][: len(threshold)]
     return 2 * index + is_below(words, threshold).astype(jnp.uint32)
 

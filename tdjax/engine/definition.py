@@ -18,6 +18,7 @@ from tdjax.engine.sampler import Move
 from tdjax.engine.windows import Mark, Windows
 from tdjax.kernel.loop import Loop, Stage
 from tdjax.methods.arithmetic import Sum, when
+from tdjax.methods.indexing import row
 from tdjax.methods.rule import Gains
 from tdjax.methods.sparse_update import SparseLearner, SparseRow
 from tdjax.methods.update import Learner, Transition
@@ -93,7 +94,7 @@ def first_iterate(inputs: Inputs, earlier: tuple[Time, Walker]) -> Student:
     is_sparse = isinstance(features, list)
     return Student(
         (SparseLearner if is_sparse else Learner).of(job.rule, theta),
-        features[earlier[1].state] if job.carries_phi else None,
+        row(features, earlier[1].state) if job.carries_phi else None,
         Windows.of(job.slots, theta) if job.slots else None,
         poisson and Terms.start(theta),
     )
@@ -153,13 +154,13 @@ def measure(inputs: Inputs, carries: tuple[Time, Walker, Student], mark: Mark) -
 def _transition(inputs: Inputs, phi: Array | None, move: Move) -> Transition:
     sampler, features = inputs.job.sampler, inputs.matrix.features
 
-    def row(state: Array) -> Any:
-        return SparseRow(features, state) if isinstance(features, list) else features[state]
+    def phi_of(state: Array) -> Any:
+        return SparseRow(features, state) if isinstance(features, list) else row(features, state)
 
     # Where an episode ends the discount is 0, so the features of the fresh state serve as well.
-    next_phi = row(move.target if sampler.iid else move.next_state)
+    next_phi = phi_of(move.target if sampler.iid else move.next_state)
     discount = sampler.gamma if move.discount is None else move.discount
-    return Transition(row(move.state) if phi is None else phi, move.reward, discount, next_phi)
+    return Transition(phi_of(move.state) if phi is None else phi, move.reward, discount, next_phi)
 
 
 LOOP = Loop(

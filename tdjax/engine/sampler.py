@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from tdjax.engine import alias
 from tdjax.engine.bits import Stream
+from tdjax.methods.indexing import row
 from tdjax.problem.mrp import MRP
 
 Words = Callable[[int], Array]  # one step's random words, by stream
@@ -27,7 +28,7 @@ class Choice(NamedTuple):
 
     def of(self, pairs: Array) -> Array:
         """From an array with a pair for each bucket. Its lookup need not wait for the draw."""
-        pair = pairs[self.bucket]
+        pair = row(pairs, self.bucket)
         return jnp.where(self.second, pair[1], pair[0])
 
 
@@ -57,9 +58,9 @@ class Law:
         """Those that a draw on `stream` reads."""
         return [stream + extra for extra in range(1 + self.fine)]
 
-    def draw(self, words: Words, stream: Stream, row: Any = FIRST) -> tuple[Array, Choice]:
-        bucket = alias.bucket(self.rows, row, word := words(stream))
-        first, second, *threshold = self.buckets[bucket]
+    def draw(self, words: Words, stream: Stream, state: Any = FIRST) -> tuple[Array, Choice]:
+        bucket = alias.bucket(self.rows, state, word := words(stream))
+        first, second, *threshold = row(self.buckets, bucket)
         below = alias.is_below([word, *map(words, self.streams(stream)[1:])], threshold)
         return jnp.where(below, second, first), Choice(bucket, below)
 

@@ -10,6 +10,7 @@ from jax import Array
 from scipy import sparse
 
 from tdjax.methods.arithmetic import dot
+from tdjax.methods.indexing import take
 from tdjax.problem.analysis import Facts
 from tdjax.problem.quadratics import Quadratic
 
@@ -33,7 +34,9 @@ class Entries:
         return cls(rows, columns, np.pad(matrix.data, spare), matrix.shape[0])
 
     def __matmul__(self, x: Array) -> Array:
-        return jnp.zeros(self.height, x.dtype).at[self.rows].add(self.values * x[self.columns])
+        return (
+            jnp.zeros(self.height, x.dtype).at[self.rows].add(self.values * take(x, self.columns))
+        )
 
 
 class Form(NamedTuple):
@@ -58,7 +61,7 @@ class Form(NamedTuple):
     def __call__(self, theta: Array) -> Array:
         error = theta - self.centre
         if (upper := self.upper) is not None:
-            total = dot(upper.values * error[upper.rows], error[upper.columns])
+            total = dot(upper.values * take(error, upper.rows), take(error, upper.columns))
             return jnp.maximum(total, 0) + self.floor
         with jax.default_matmul_precision("highest"):
             for factor in self.factors:

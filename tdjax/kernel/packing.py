@@ -36,6 +36,7 @@ class Packing:
     memory: Memory
     lanes: int = 1
     width: int = 1
+    unrolled: int = UNROLLED
 
     @property
     def code(self) -> Code:
@@ -43,14 +44,15 @@ class Packing:
 
     def is_small(self, shape: Shape) -> bool:
         *outer, last = shape or (1,)
-        return math.prod(outer) * -(-last // self.width) <= UNROLLED
+        return math.prod(outer) * -(-last // self.width) <= self.unrolled
 
-    def batches(self, shape: Shape, most: int = UNROLLED, width: int = 0) -> Iterator[list[Place]]:
+    def batches(self, shape: Shape, most: int = 0, width: int = 0) -> Iterator[list[Place]]:
         """An array's places, `most` at a time. A batch is yielded inside any loop that it needs."""
         if not shape or 0 in shape:
             yield [] if shape else [()]
             return
-        outer, size, width = shape[:-1], shape[-1], width or self.width
+        outer, size = shape[:-1], shape[-1]
+        most, width = most or self.unrolled, width or self.width
 
         def pieces(start: int, stop: int, value: Value | None = None) -> list[Index]:
             counts = {k: min(width, stop - k) for k in range(start, stop, width)}
@@ -69,7 +71,7 @@ class Packing:
             if rest < size:
                 yield [(*place, piece) for piece in pieces(rest, size)]
 
-    def places(self, shape: Shape, most: int = UNROLLED, width: int = 0) -> Iterator[Place]:
+    def places(self, shape: Shape, most: int = 0, width: int = 0) -> Iterator[Place]:
         for batch in self.batches(shape, most, width):
             yield from batch
 

@@ -11,7 +11,7 @@ import numpy as np
 from tdjax.kernel.arrays import Array, Place, Shape, width_of
 from tdjax.kernel.code import Value, Variable
 from tdjax.kernel.elementwise import maximum, minimum
-from tdjax.kernel.packing import UNROLLED, Packing
+from tdjax.kernel.packing import Packing
 
 CHAINS = 4  # independent running totals, which hide the wait for each addition
 
@@ -57,7 +57,7 @@ def _fold(
             [Variable(neutral.spread(result.lanes * width * width_of(x))) for _ in range(chains)]
             for x in places
         ]
-        for batch in p.batches(span, max(CHAINS, UNROLLED // max(len(places), 1)), width):
+        for batch in p.batches(span, max(CHAINS, p.unrolled // max(len(places), 1)), width):
             for turn, inner in enumerate(batch):
                 for place, running in zip(places, totals, strict=True):
                     term, count = terms.at(place + inner), width_of(inner)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -41,9 +41,15 @@ class Store:
     origin: Member | None = None  # of the tile, if the memory is for the whole grid
     constant: bool = False
 
+    @property
+    def pitch(self) -> int:
+        """From a member's array to the next one's. A tile's own begin on whole registers."""
+        size = self.aval.size
+        return size + -size % self.interleaved.width if size > 1 else size
+
     def buffer(self, code: Code, member: Member, sweep: Sweep) -> Buffer:
         group = self.interleaved.lanes if self.interleaved.axis in self.extents else 1
-        offset, stride, lane_strides = code.constant(0, INT64), group * self.aval.size, {}
+        offset, stride, lane_strides = code.constant(0, INT64), group * self.pitch, {}
         for axis, extent in reversed(self.extents.items()):
             position = member[axis] + (self.origin[axis] if self.origin else 0)
             together = group if axis == self.interleaved.axis else 1
@@ -198,7 +204,7 @@ class Tiles:
             yield member
 
     def _packing(self, sweep: Sweep) -> Packing:
-        return Packing(self.memory, sweep.lanes, sweep.width)
+        return Packing(self.memory, sweep.lanes, sweep.width, sweep.unrolled)
 
     def _buffers(self, stores: list[Store], member: Member, sweep: Sweep) -> list[Buffer]:
         return [store.buffer(self.code, member, sweep) for store in stores]
@@ -223,9 +229,9 @@ class Tiles:
     def _scratch(self, shapes: Tree, stage: Any, layout: Sweep) -> list[Store]:
         extents = {axis: self.tiling.extents[axis] for axis in stage.axes}
         members = math.prod(extents.values())
+        stores = (Store("", x, extents, layout) for x in jax.tree.leaves(shapes))
         return [
-            Store(self.memory.reserve(members * x.size, x.dtype), x, extents, layout)
-            for x in jax.tree.leaves(shapes)
+            replace(x, pointer=self.memory.reserve(members * x.pitch, x.aval.dtype)) for x in stores
         ]
 
 

@@ -10,11 +10,12 @@ import jax
 
 from tdjax.kernel.loop import Traced, Tree
 from tdjax.kernel.movement import OVERWRITING
+from tdjax.kernel.packing import UNROLLED
 from tdjax.kernel.program import Program
 
 RUNS, OTHERS = 64, 16  # in a tile: along the first axis, and along each other one
 FEW_RUNS = 32  # for each thread; wider registers would then be mostly idle
-MOST_ACROSS = 28  # numbers in a step's largest array, up to which lanes hold different members
+MOST_ACROSS = 31  # numbers in a step's largest array, up to which lanes hold different members
 MOST_IN_TURNS = 2**10  # bytes in that array, up to which several runs' carries share the cache
 HUGE = 2**22  # bytes of one member's carries and records, past which a tile is that member alone
 
@@ -24,7 +25,8 @@ class Sweep(NamedTuple):
 
     axis: str = ""  # along which the lanes lie
     lanes: int = 1
-    width: int = 1  # see Packing
+    width: int = 1  # see Packing, as for the next
+    unrolled: int = UNROLLED
     turns: int = 1  # runs that alternate step by step, so that none waits for its last result
 
 
@@ -54,12 +56,16 @@ def for_vectors(
     extents = {runs: RUNS} | {axis: min(size, OTHERS) for axis, size in sizes.items()}
     longest = max(sizes, key=sizes.__getitem__, default=None)
     computed, edited = _footprint(traced.steps[-1])
+    # Where a step takes one run at a time, a stop must gather its lanes, which compiles slowly.
     if edited > computed:  # Long blocks keep the few entries that a run touches in the cache.
-        step, stops = Sweep(runs, width=lanes, turns=4), Sweep(runs, lanes)
+        step, stops = Sweep(runs, width=lanes, turns=4), Sweep(runs, lanes, unrolled=2)
         extents[runs], block = RUNS // 2, 256
     elif computed > MOST_ACROSS:
         turns = 8 if computed * itemsize <= MOST_IN_TURNS else 1
-        step, stops = Sweep(runs, width=lanes, turns=turns), Sweep(runs, 2 * lanes)
+        step, stops = (
+            Sweep(runs, width=lanes, turns=turns),
+            Sweep(runs, register_bytes // 4, unrolled=2),
+        )
     elif longest and sizes[longest] > lanes // 2:
         extents[longest] = lanes * (2 if -sizes[longest] % (2 * lanes) < lanes else 1)
         step = stops = Sweep(longest, extents[longest])

@@ -11,6 +11,7 @@ from jax import Array
 from scipy import sparse
 
 from tdjax.methods.arithmetic import Sum, dot, when
+from tdjax.methods.indexing import take
 from tdjax.methods.rule import Gains, Rule
 from tdjax.methods.update import Transition, projection
 
@@ -57,8 +58,8 @@ class SparseRow(NamedTuple):
         """`change(columns, values, value)`, for the row's non-zeros."""
 
         def of(table: Table, row: Array, value: T) -> T:
-            columns = row[None] if table.columns is None else table.columns[row]
-            values: Any = 1 if table.values is None else table.values[row]
+            columns = row[None] if table.columns is None else take(table.columns, row)
+            values: Any = 1 if table.values is None else take(table.values, row)
             return change(columns, values, value)
 
         value = of(self.tables[0], self.state, value)
@@ -68,7 +69,9 @@ class SparseRow(NamedTuple):
 
     def __matmul__(self, theta: Array) -> Array:
         zero = -jnp.zeros((), theta.dtype)
-        return self.visit(lambda columns, values, total: total + dot(values, theta[columns]), zero)
+        return self.visit(
+            lambda columns, values, total: total + dot(values, take(theta, columns)), zero
+        )
 
 
 class SparseLearner(NamedTuple):
@@ -106,12 +109,14 @@ class SparseLearner(NamedTuple):
         return learner._replace(peak=jnp.maximum(self.peak, squared_norm))
 
     def _moved(self, columns: Array, move: Array) -> "SparseLearner":
-        theta, total, stamp = jax.tree.map(lambda x: x[columns], self[:3])
+        theta, total, stamp = jax.tree.map(lambda x: take(x, columns), self[:3])
         part = self._replace(theta=theta, total=total, stamp=stamp)._settled()
         norm = self.squared_norm.plus(dot(move, 2 * part.theta.value + move))
         parts = part.theta.plus(move), part.total, part.stamp
         theta, total, stamp = jax.tree.map(
-            lambda x, new: x.at[columns].set(new, mode="clip"), self[:3], parts
+            lambda x, new: x.at[columns].set(new, mode="clip", wrap_negative_indices=False),
+            self[:3],
+            parts,
         )
         return SparseLearner(theta, total, stamp, self.weight, norm, self.peak)
 

@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine import alias
+from tdjax.methods.indexing import take
 from tdjax.studies.rare.event import Event, padded
 from tdjax.studies.rare.excursions import Excursions
-from tdjax.studies.rare.indexing import take
 from tdjax.studies.rare.tilts import Tilts
 
 UNTILTED, EXCURSION = 0, 1  # the first two components; no run begins in the second

@@ -14,11 +14,11 @@ from tdjax.engine import bits
 from tdjax.engine.clock import Clock
 from tdjax.engine.statistics import Form, MeanShift
 from tdjax.methods.arithmetic import dot
+from tdjax.methods.indexing import row, take
 from tdjax.methods.rule import Gains, Rule
 from tdjax.methods.update import Learner, Transition
 from tdjax.studies.rare.event import Edges, Event, padded
 from tdjax.studies.rare.forecast import Stages
-from tdjax.studies.rare.indexing import row, take
 from tdjax.studies.rare.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
 from tdjax.studies.rare.resampling import resample
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tdjax.studies.rare.indexing import take
+from tdjax.methods.indexing import take
 from tdjax.studies.rare.visits import DEEPEST
 
 DEPTH_BITS = DEEPEST.bit_length()

@@ -1,4 +1,4 @@
-"""Lookups without bounds checks: the host has validated every index that the device sees."""
+"""Lookups at indices that are known to be in range, which saves the work of plain indexing."""
 
 from typing import Any
 
