@@ -2,12 +2,14 @@
 
 import jax
 import numpy as np
+import optax
 
 import tdjax
 from benchmarks.jobs import Job
 from benchmarks.timing import seconds
 
-JOB, ROUNDS = Job(64, 8), 3
+JOB, ROUNDS = Job(64, 8), 5
+ADAM = tdjax.methods.td(optax.adam(0.01))
 
 
 def in_a_users_jit():
@@ -24,6 +26,8 @@ CALLS = {
     'record="theta"': lambda: JOB.simulate(record="theta"),
     'record="proof"': lambda: JOB.simulate(record="proof"),
     "threads=1": lambda: JOB.simulate(threads=1),
+    'engine="scan"': lambda: JOB.simulate(engine="scan"),
+    "td(optax.adam(0.01))": lambda: tdjax.simulate(JOB.mrp, JOB.stack[0], ADAM, steps=JOB.steps),
     "rollout": in_a_users_jit,
 }
 
