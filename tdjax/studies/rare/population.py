@@ -124,17 +124,12 @@ class Walk:
         self, mixture: Mixture, now: Population, tick: Array, key: bits.Key, runs: Array
     ) -> tuple[Population, Array]:
         """Each run takes an edge, and may begin or end an excursion."""
-
-        def draw(component: Array, state: Array, away: Array) -> Array:
-            departs, arrives = _uniforms(key, runs, 2 * tick + 1)
-            away |= departs < take(mixture.departure, tick) * take(mixture.roams, component)
-            words, chain = _words(key, MOVE, runs, tick), jnp.where(away, EXCURSION, component)
-            edge = mixture.draw(chain, tick, state, len(self.phi), words)
-            # One array comes back, so that the draw is one kernel.
-            return 2 * edge + (away & (arrives >= take(mixture.arrival, edge)))
-
-        drawn = draw(now.component, now.state, now.away)
-        edge, away = drawn >> 1, drawn & 1 == 1
+        departs, arrives = _uniforms(key, runs, 2 * tick + 1)
+        departure = take(mixture.departure, tick) * take(mixture.roams, now.component)
+        away = now.away | (departs < departure)
+        words, chain = _words(key, MOVE, runs, tick), jnp.where(away, EXCURSION, now.component)
+        edge = mixture.draw(chain, tick, now.state, len(self.phi), words)
+        away &= arrives >= take(mixture.arrival, edge)
         likelihood = mixture.extended(now.likelihood, tick, edge)
         state = take(self.edges.target, edge)
         return now._replace(state=state, away=away, likelihood=likelihood), edge
