@@ -18,9 +18,9 @@ GROUPS = {
     "wide": [Job(500, 24, runs=2048), Job(300, 29, runs=2048), Job(1000, 32, runs=2048)],
     "widest": [
         Job(1000, 64, runs=2048),
-        Job(400, 100, runs=1024),
-        Job(1000, 256, runs=1024),
-        Job(700, 300, runs=1024),
+        Job(400, 100, runs=2048),
+        Job(1000, 256, runs=2048),
+        Job(700, 300, runs=2048),
     ],
     "sweeps": [Job(50, 5, 5, stepsizes=12, runs=2048), Job(64, 8, stepsizes=16, runs=2048)],
     "stacks": [Job(50, 5, 5, matrices=12, runs=2048), Job(64, 8, matrices=16, runs=2048)],

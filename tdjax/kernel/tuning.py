@@ -16,7 +16,7 @@ from tdjax.kernel.program import Program
 RUNS, OTHERS = 64, 16  # in a tile: along the first axis, and along each other one
 FEW_RUNS = 32  # for each thread; wider registers would then be mostly idle
 MOST_ACROSS = 31  # numbers in a step's largest array, up to which lanes hold different members
-MOST_IN_TURNS = 2**10  # bytes in that array, up to which several runs' carries share the cache
+MOST_IN_TURNS = 2**9  # bytes in that array, up to which several runs' carries share the cache
 HUGE = 2**22  # bytes of one member's carries and records, past which a tile is that member alone
 
 
@@ -63,7 +63,7 @@ def for_vectors(
     elif computed > MOST_ACROSS:
         turns = 8 if computed * itemsize <= MOST_IN_TURNS else 1
         step, stops = (
-            Sweep(runs, width=lanes, turns=turns),
+            Sweep(runs, width=lanes, unrolled=2 * UNROLLED, turns=turns),
             Sweep(runs, register_bytes // 4, unrolled=2),
         )
     elif longest and sizes[longest] > lanes // 2:

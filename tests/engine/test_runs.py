@@ -60,7 +60,7 @@ def assert_matches_loop(result, run, facts, etas, average, select=None, rtol=1e-
         (19, 70, "tail", "float32"),
         (33, 70, "tail", "float32"),
         (150, 3, "stepsize", "float64"),
-        (270, 3, "uniform", "float64"),
+        (530, 3, "uniform", "float64"),
     ],
 )
 def test_dense_features(dim, runs, average, dtype):
