@@ -14,6 +14,8 @@ from tdjax.methods.indexing import take
 from tdjax.problem.analysis import Facts
 from tdjax.problem.quadratics import Quadratic
 
+BAND = 32  # rows, at the least
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -40,12 +42,13 @@ class Entries:
 
 
 class Form(NamedTuple):
-    """The floor, plus eᵀ upper e or else ‖factors e‖², which cannot cancel; e = θ − centre."""
+    """The floor plus a form in e = θ − centre. Without a matrix that is ‖e‖²."""
 
     centre: Any
     floor: Any
-    factors: tuple[Any, ...] = ()  # dense or sparse, in the order in which they are applied
-    upper: Entries | None = None
+    bands: tuple[Any, ...] = ()  # of a dense factor F, for ‖Fe‖², which cannot cancel
+    factors: tuple[Entries, ...] = ()  # sparse ones, in the order in which they are applied
+    upper: Entries | None = None  # for eᵀ upper e
 
     @classmethod
     def of(cls, quadratic: Quadratic, keep_sparse: bool) -> Self:
@@ -53,9 +56,9 @@ class Form(NamedTuple):
         if matrix is None:
             return cls(centre, floor)
         if not keep_sparse:
-            return cls(centre, floor, (quadratic.dense_factor(),))
+            return cls(centre, floor, bands=_bands(quadratic.dense_factor()))
         if factors := quadratic.sparse_factors():
-            return cls(centre, floor, tuple(map(Entries.of, factors)))
+            return cls(centre, floor, factors=tuple(map(Entries.of, factors)))
         return cls(centre, floor, upper=Entries.of(sparse.triu(matrix) + sparse.triu(matrix, 1)))
 
     def __call__(self, theta: Array) -> Array:
@@ -63,10 +66,19 @@ class Form(NamedTuple):
         if (upper := self.upper) is not None:
             total = dot(upper.values * take(error, upper.rows), take(error, upper.columns))
             return jnp.maximum(total, 0) + self.floor
-        with jax.default_matmul_precision("highest"):
-            for factor in self.factors:
-                error = factor @ error
-        return dot(error, error) + self.floor
+        for factor in self.factors:
+            error = factor @ error
+        parts = [jnp.matmul(x, error[-x.shape[1] :], precision="highest") for x in self.bands]
+        return sum((dot(part, part) for part in parts or [error]), self.floor)
+
+
+def _bands(factor: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A large factor is made triangular and cut into bands of rows, which leave out its zeros."""
+    height = max(BAND, -(-len(factor) // (8 * BAND)) * BAND)
+    if len(factor) <= height:
+        return (factor,)
+    triangle = np.linalg.qr(factor, "r")
+    return tuple(triangle[k : k + height, k:] for k in range(0, len(factor), height))
 
 
 class MeanShift(NamedTuple):
