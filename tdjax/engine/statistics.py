@@ -77,7 +77,7 @@ def _bands(factor: np.ndarray) -> tuple[np.ndarray, ...]:
     height = max(BAND, -(-len(factor) // (8 * BAND)) * BAND)
     if len(factor) <= height:
         return (factor,)
-    triangle = np.linalg.qr(factor, "r")
+    triangle: Any = np.linalg.qr(factor, "r")
     return tuple(triangle[k : k + height, k:] for k in range(0, len(factor), height))
 
 

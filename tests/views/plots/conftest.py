@@ -11,8 +11,6 @@ PHI = [[1.0, 0.0], [0.3, 0.8], [-0.2, 0.5]]
 @pytest.fixture(autouse=True)
 def no_windows():
     pyplot.switch_backend("agg")
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="session")
