@@ -1,6 +1,6 @@
 """A user's own statistics: functions of the output, and running maxima over the iterates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -8,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.engine.arguments import Statistic
 from tdjax.engine.proof import TERMS
 from tdjax.methods.arguments import RESERVED, require_name
 from tdjax.methods.own_code import checked_array, traced
 from tdjax.methods.staging import Staged
 from tdjax.problem.errors import InputError
-
-Statistic = Callable[[Array, Array | None], Array]  # (θ, θ*) → a number
 
 
 class Own(NamedTuple):

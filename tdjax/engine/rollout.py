@@ -12,6 +12,7 @@ from jax import Array
 
 from tdjax.engine import bits
 from tdjax.engine.advance import Stretch, checked_engine, usable_engine
+from tdjax.engine.arguments import Statistic
 from tdjax.engine.cautions import warn_of_divergence
 from tdjax.engine.derivatives import by_engine, records
 from tdjax.engine.experiment import VECTORS, Experiment
@@ -19,7 +20,6 @@ from tdjax.engine.job import Job, Place
 from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_names
 from tdjax.engine.keywords.dials import Dials
 from tdjax.engine.keywords.replacing import EVERY, Defined, replaced
-from tdjax.engine.own_statistics import Statistic
 from tdjax.engine.partition import jobs_of
 from tdjax.methods.precision import has_float64
 from tdjax.problem.errors import InputError

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from tdjax.engine.arguments import Statistic
 from tdjax.engine.cautions import warn_of_divergence
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.own_statistics import Statistic
 from tdjax.engine.rollout import MAX_RUNS
 from tdjax.problem.parameters import whole
 from tdjax.results import room

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tdjax.engine.own_statistics import Statistic
+from tdjax.engine.arguments import Statistic
 from tdjax.problem.parameters import finite_numbers, probability
 from tdjax.results.planning import LEAST_PROBABILITY
 from tdjax.results.rare.question import CURVE, LEVEL, TAIL
