@@ -18,7 +18,7 @@ from tdjax.engine.windows import Mark
 from tdjax.kernel import call as kernel
 from tdjax.kernel.code import Unsupported
 from tdjax.kernel.loop import Control, Stops, Tree
-from tdjax.methods.precision import default_promotion
+from tdjax.methods.numerics.precision import default_promotion
 from tdjax.problem.errors import InputError
 
 ENGINES = ("auto", "kernel", "scan")

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.indexing import take
+from tdjax.methods.numerics.indexing import take
 from tdjax.problem.errors import InputError
 
 COARSE_BITS, FINE_BITS = 32, 62

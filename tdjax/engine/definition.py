@@ -21,13 +21,13 @@ from tdjax.engine.stops import Marks
 from tdjax.engine.windows import Mark, Windows
 from tdjax.kernel.loop import Loop, Stage
 from tdjax.methods.algorithm import Transition, call
-from tdjax.methods.arithmetic import Sum, when
-from tdjax.methods.extrapolation import Extrapolated
-from tdjax.methods.indexing import row
+from tdjax.methods.learners.dense import Learner
+from tdjax.methods.learners.extrapolated import Extrapolated
+from tdjax.methods.learners.sparse import SparseLearner
+from tdjax.methods.numerics.arithmetic import Sum, when
+from tdjax.methods.numerics.indexing import row
+from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.methods.rule import Gains, Rule
-from tdjax.methods.sparse_rows import SparseRow
-from tdjax.methods.sparse_update import SparseLearner
-from tdjax.methods.update import Learner
 
 
 class Time(NamedTuple):

@@ -15,7 +15,7 @@ from tdjax.engine.definition import LOOP, Inputs, Student
 from tdjax.engine.job import Job
 from tdjax.engine.slopes import with_finite_slopes
 from tdjax.kernel.loop import Control
-from tdjax.methods.precision import default_promotion
+from tdjax.methods.numerics.precision import default_promotion
 
 Records = dict[str, Array]  # each as (run, matrix, variant, row, …)
 

@@ -24,8 +24,8 @@ from tdjax.engine.refusals import (
 from tdjax.engine.stops import MAX_STEPS, checkpoint_steps
 from tdjax.methods.algorithm import Algorithm
 from tdjax.methods.method import Method
-from tdjax.methods.own_algorithm import staged_algorithm
-from tdjax.methods.precision import supported
+from tdjax.methods.numerics.precision import supported
+from tdjax.methods.own.step import staged_algorithm
 from tdjax.methods.rule import Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts, analyze

@@ -16,8 +16,8 @@ from jax import Array
 
 from tdjax.engine.batches import BatchMark
 from tdjax.engine.clock import Clock
-from tdjax.methods.arithmetic import Sum, dot
-from tdjax.methods.indexing import take, with_row
+from tdjax.methods.numerics.arithmetic import Sum, dot
+from tdjax.methods.numerics.indexing import take, with_row
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import direction_of, whole
 

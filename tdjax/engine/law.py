@@ -10,7 +10,7 @@ from jax import Array
 
 from tdjax.engine import alias
 from tdjax.engine.bits import Stream, Words
-from tdjax.methods.indexing import row
+from tdjax.methods.numerics.indexing import row
 
 FIRST = np.uint32(0)
 

@@ -14,7 +14,7 @@ from jax import Array, lax
 from scipy import special
 
 from tdjax.engine.bits import Stream, Words
-from tdjax.methods.indexing import row
+from tdjax.methods.numerics.indexing import row
 
 PIECE_BITS = 5  # 32 pieces for each power of two
 PLACE_BITS = 23 - PIECE_BITS  # the rest of a float32's digits give the place within a piece

@@ -10,9 +10,9 @@ from jax import Array
 
 from tdjax.engine.arguments import Statistic
 from tdjax.engine.proof import TERMS
-from tdjax.methods.arguments import RESERVED, require_name
-from tdjax.methods.own_code import checked_array, traced
-from tdjax.methods.staging import Staged
+from tdjax.methods.inputs.arguments import RESERVED, require_name
+from tdjax.methods.own.staging import Staged
+from tdjax.methods.own.tracing import checked_array, traced
 from tdjax.problem.errors import InputError
 
 

@@ -22,8 +22,8 @@ from tdjax.engine.statistics import Form, MeanShift
 from tdjax.engine.stops import Timeline
 from tdjax.kernel.tuning import MOST_ACROSS
 from tdjax.methods.method import Method
+from tdjax.methods.numerics.sparse_rows import tables_of
 from tdjax.methods.rule import Rule
-from tdjax.methods.sparse_rows import tables_of
 from tdjax.problem import linear
 from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.solutions import Solution

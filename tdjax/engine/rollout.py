@@ -21,7 +21,7 @@ from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_na
 from tdjax.engine.keywords.dials import Dials
 from tdjax.engine.keywords.replacing import EVERY, Defined, replaced
 from tdjax.engine.partition import jobs_of
-from tdjax.methods.precision import has_float64
+from tdjax.methods.numerics.precision import has_float64
 from tdjax.problem.errors import InputError
 
 MAX_RUNS = 2**32

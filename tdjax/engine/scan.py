@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from tdjax.kernel.loop import Control, Loop, Stops, Tree
-from tdjax.methods.arithmetic import repeat, static_loops, when
+from tdjax.methods.numerics.arithmetic import repeat, static_loops, when
 
 GPU_BLOCK = 16  # steps that a stage takes at a time, written out, which saves launches
 

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from tdjax.methods.arithmetic import dot
-from tdjax.methods.indexing import take
+from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.indexing import take
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.quadratics import Quadratic

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.arithmetic import Sum, repeat, when
+from tdjax.methods.numerics.arithmetic import Sum, repeat, when
 
 LEAST_SLOTS = 16  # so that most horizons share their compiled code
 

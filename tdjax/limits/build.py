@@ -13,10 +13,10 @@ from tdjax.limits.expansion import Expansion
 from tdjax.limits.limit import Limit, Variant
 from tdjax.limits.update import Update
 from tdjax.limits.walk import Walk
-from tdjax.methods.family.traces import td
+from tdjax.methods.family.td import td
 from tdjax.methods.method import Method
-from tdjax.methods.own_algorithm import staged_algorithm
-from tdjax.methods.precision import default_promotion, float64_device
+from tdjax.methods.numerics.precision import default_promotion, float64_device
+from tdjax.methods.own.step import staged_algorithm
 from tdjax.methods.rule import Rule
 from tdjax.problem.analysis import Facts
 from tdjax.problem.blas import one_blas_thread

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tdjax.methods.precision import float64_device
+from tdjax.methods.guarantees.stepsize_sums import on_host
+from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
-from tdjax.methods.sums import on_host
 
 FAR = np.round(np.geomspace(1e12, 9e15, 24))  # A float holds every whole number up to here.
 DOUBT = 1e-3  # in the exponent. A factor of log t moves it by 0.009 between the ends of FAR.

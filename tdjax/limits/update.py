@@ -17,8 +17,8 @@ from jax.flatten_util import ravel_pytree
 
 from tdjax.limits.structure import degrees, plainly
 from tdjax.methods.algorithm import Transition
+from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.methods.rule import Rule
-from tdjax.methods.sparse_rows import SparseRow
 
 
 def _static(default: Any = None) -> Any:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tdjax.limits.update import Update
 from tdjax.methods.algorithm import Transition
-from tdjax.methods.precision import default_promotion, float64_device
+from tdjax.methods.numerics.precision import default_promotion, float64_device
 from tdjax.problem import linear
 from tdjax.problem.mrp import MRP
 from tdjax.problem.validation import select

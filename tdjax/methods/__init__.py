@@ -1,13 +1,12 @@
 """Methods: each is an algorithm, a stepsize, an average and a few options."""
 
-from tdjax.methods.basic import single_stepsize, single_stepsize_without_tau
-from tdjax.methods.custom import custom
-from tdjax.methods.extrapolation import richardson_romberg
+from tdjax.methods.family.extrapolation import richardson_romberg
 from tdjax.methods.family.gradient import gtd2, tdc, tdrc
 from tdjax.methods.family.least_squares import lstd
 from tdjax.methods.family.linear_sa import linear_sa
 from tdjax.methods.family.q_learning import q_learning
-from tdjax.methods.family.traces import average_reward_td, etd, implicit_td, td
+from tdjax.methods.family.td import average_reward_td, etd, implicit_td, td
+from tdjax.methods.literature.lee_orabona import single_stepsize, single_stepsize_without_tau
 from tdjax.methods.literature.plain import lee_2025, li, mitra, srikant
 from tdjax.methods.literature.projected import (
     bhandari_fast,
@@ -18,6 +17,7 @@ from tdjax.methods.literature.projected import (
 )
 from tdjax.methods.literature.thinned import patil, patil_regularised, samsonov
 from tdjax.methods.method import Method
+from tdjax.methods.own.custom import custom
 
 __all__ = [
     "Method",

@@ -9,8 +9,8 @@ import jax
 from jax import Array
 from jax.tree_util import Partial
 
-from tdjax.methods.arithmetic import dot
-from tdjax.methods.sparse_rows import SparseRow
+from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.sparse_rows import SparseRow
 
 Memory = Any  # a pytree of arrays, or None
 

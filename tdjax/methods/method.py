@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tdjax.methods.arguments import checked
-from tdjax.methods.derived import DERIVED
-from tdjax.methods.per_problem import PerProblem
+from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.inputs.derived import DERIVED
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.rule import Rule
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts

@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.algorithm import TD0, Algorithm, Memory, Transition, call
-from tdjax.methods.precision import in_precision
+from tdjax.methods.numerics.precision import in_precision
+from tdjax.methods.own.transform import Transform
 from tdjax.methods.schedules import Decay, staged_schedule
-from tdjax.methods.transform import Transform
 from tdjax.problem.errors import InputError
 
 AVERAGES = ("stepsize", "uniform", "tail", "last")

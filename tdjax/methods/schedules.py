@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
 MAX_TABULATED = 10**7

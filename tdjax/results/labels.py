@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
-from tdjax.methods import theorem
+from tdjax.methods.guarantees import theorem
 from tdjax.problem import linear
 
 

@@ -10,8 +10,8 @@ import xarray as xr
 from scipy import special
 
 from tdjax.engine.experiment import Experiment
-from tdjax.methods.sums import stepsize_sums
-from tdjax.methods.theorem import base_radius, why_no_rates
+from tdjax.methods.guarantees.stepsize_sums import stepsize_sums
+from tdjax.methods.guarantees.theorem import base_radius, why_no_rates
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability, whole
 from tdjax.results import intervals

@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
+from tdjax.methods.guarantees.theorem import STATEMENTS
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
-from tdjax.methods.theorem import STATEMENTS
 from tdjax.problem.analysis import Facts
 from tdjax.problem.blas import one_blas_thread
 from tdjax.simulation.mean_dynamics import Blocks, MeanDynamics

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tdjax.methods.guarantees.stepsize_sums import on_host, updates_in
 from tdjax.methods.rule import Rule
-from tdjax.methods.sums import on_host, updates_in
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdjax.methods.sums import partial_sum
-from tdjax.methods.theorem import SHAPE, SHAPE_WITHOUT_TAU, Constants
+from tdjax.methods.guarantees.stepsize_sums import partial_sum
+from tdjax.methods.guarantees.theorem import SHAPE, SHAPE_WITHOUT_TAU, Constants
 from tdjax.problem.analysis import Facts
 
 LARGEST_LOG = 690  # of a count that `partial_sum` reaches

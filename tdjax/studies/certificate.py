@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdjax.methods import theorem
-from tdjax.methods.arguments import positive
+from tdjax.methods.guarantees import theorem
+from tdjax.methods.inputs.arguments import positive
 from tdjax.problem.analysis import analyze
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP

@@ -13,7 +13,7 @@ import xarray as xr
 from tdjax import methods as known
 from tdjax.engine.axes import apart, methods_of, models_of
 from tdjax.engine.experiment import Experiment
-from tdjax.methods.literature.conditions import unmet
+from tdjax.methods.guarantees.conditions import unmet
 from tdjax.methods.method import Method
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability

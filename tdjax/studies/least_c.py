@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tdjax.methods import single_stepsize, theorem
+from tdjax.methods import single_stepsize
+from tdjax.methods.guarantees import theorem
 from tdjax.problem.analysis import analyze
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP

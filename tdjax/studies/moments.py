@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
-from tdjax.methods.precision import default_promotion, float64_device
+from tdjax.methods.numerics.precision import default_promotion, float64_device
 from tdjax.methods.rule import Rule
 from tdjax.problem import linear
 from tdjax.problem.errors import InputError

@@ -11,8 +11,9 @@ import pytest
 from optax import contrib
 
 import tdjax
-from tdjax.methods import orientation, td
-from tdjax.methods.transform import Transform
+from tdjax.methods import td
+from tdjax.methods.own import orientation
+from tdjax.methods.own.transform import Transform
 from tests.oracles import PHI, small_mrp
 
 THETA0, INNER = np.array([0.5, 0.25]), optax.adam(0.1)

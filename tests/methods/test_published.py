@@ -214,7 +214,7 @@ def test_the_bounds_that_stand_in_for_inputs_hold(monkeypatch):
         assert methods.liu().rule(facts, T)[0].radius >= np.linalg.norm(facts.theta_star)
         exact = methods.srikant().rule(facts, T)[0].scale
         with monkeypatch.context() as patch:
-            patch.setattr("tdjax.methods.derived.MAX_LYAPUNOV", 1)
+            patch.setattr("tdjax.methods.inputs.derived.MAX_LYAPUNOV", 1)
             assert methods.srikant().rule(facts, T)[0].scale < exact
 
 

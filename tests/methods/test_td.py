@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tdjax
 from tdjax.methods import single_stepsize, td
 from tdjax.methods.algorithm import Transition, td_error
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
 from tests import oracles
 from tests.oracles import PHI, small_mrp
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import tdjax
 from tdjax.methods import single_stepsize, single_stepsize_without_tau, td
+from tdjax.methods.guarantees.stepsize_sums import on_host, partial_sum, stepsize_sums
+from tdjax.methods.guarantees.theorem import SHAPE, Constants, coverage, squared_sum
 from tdjax.methods.schedules import Decay
-from tdjax.methods.sums import on_host, partial_sum, stepsize_sums
-from tdjax.methods.theorem import SHAPE, Constants, coverage, squared_sum
 from tests import oracles
 
 

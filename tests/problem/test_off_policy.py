@@ -8,7 +8,7 @@ from scipy import stats
 
 import tdjax
 from tdjax import MRP, chains, features
-from tdjax.methods.theorem import failed_assumptions
+from tdjax.methods.guarantees.theorem import failed_assumptions
 from tdjax.problem.validation import without_actions
 
 # Action 0 stays and action 1 moves on. State 2 is absorbing.

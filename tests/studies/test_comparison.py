@@ -3,7 +3,7 @@ import pytest
 
 import tdjax
 from tdjax import methods
-from tdjax.methods.literature.conditions import unmet
+from tdjax.methods.guarantees.conditions import unmet
 
 MRP = tdjax.MRP([[0.2, 0.8], [0.4, 0.6]], [1.0, -0.3], gamma=0.5)
 PHI = np.array([[1.0], [0.4]])  # ω = 0.22

@@ -14,10 +14,10 @@ from tdjax.engine.job import Job, Place
 from tdjax.engine.keywords.equations import MAX_FEATURES, MAX_STATES, Basis, Equations
 from tdjax.engine.keywords.recipe import Recipe
 from tdjax.methods.algorithm import named_by
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import Method
-from tdjax.methods.per_problem import PerProblem
-from tdjax.methods.precision import default_promotion, in_precision
-from tdjax.methods.staging import Staged
+from tdjax.methods.numerics.precision import default_promotion, in_precision
+from tdjax.methods.own.staging import Staged
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError

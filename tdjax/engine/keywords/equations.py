@@ -15,7 +15,7 @@ from scipy import sparse
 
 from tdjax.engine.job import Aim
 from tdjax.engine.statistics import Entries, Form
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
 from tdjax.problem.analysis import Facts
 from tdjax.problem.solutions import Solution, traces
 from tdjax.problem.solutions.average import AverageReward

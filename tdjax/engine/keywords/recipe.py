@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.method import Inputs, Method
-from tdjax.methods.precision import default_promotion
+from tdjax.methods.numerics.precision import default_promotion
+from tdjax.methods.own.staging import Staged
 from tdjax.methods.rule import Rule
-from tdjax.methods.staging import Staged
 from tdjax.problem.analysis import Facts
 
 FOLLOWING = ("phi_inf", "omega", "radius")  # the defaults that can follow traced features

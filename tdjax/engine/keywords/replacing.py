@@ -13,7 +13,7 @@ from tdjax.engine.job import Job
 from tdjax.engine.keywords.dials import Dials
 from tdjax.engine.statistics import MeanShift
 from tdjax.methods.family import least_squares
-from tdjax.methods.precision import default_promotion
+from tdjax.methods.numerics.precision import default_promotion
 from tdjax.problem.start import drawn_weights
 
 # By statistic: whether it still has a value, as flags that broadcast to (matrices, variants).

@@ -8,11 +8,11 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Memory, Transition, td_error
-from tdjax.methods.arguments import checked
-from tdjax.methods.arithmetic import dot
-from tdjax.methods.assembly import assembled, options, require_plain_stepsize
-from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
+from tdjax.methods.family.assembly import assembled, options, require_plain_stepsize
+from tdjax.methods.family.td import Trace, eligibility, first_trace, has_trace
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Method, Solver
+from tdjax.methods.numerics.arithmetic import dot
 from tdjax.problem import solutions
 
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tdjax.methods.arithmetic import dot
+from tdjax.methods.numerics.arithmetic import dot
 
 Pair = tuple[Array, Array]
 

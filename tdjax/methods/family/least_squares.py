@@ -10,12 +10,12 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Memory, Transition
-from tdjax.methods.arguments import checked
-from tdjax.methods.arithmetic import Sum
-from tdjax.methods.assembly import assembled
+from tdjax.methods.family.assembly import assembled
 from tdjax.methods.family.least_norm import least_norm
-from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
+from tdjax.methods.family.td import Trace, eligibility, first_trace, has_trace
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Method
+from tdjax.methods.numerics.arithmetic import Sum
 from tdjax.problem import linear, solutions
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError

@@ -7,10 +7,10 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Transition
-from tdjax.methods.arithmetic import dot
-from tdjax.methods.assembly import assembled, options, same_for_all
-from tdjax.methods.indexing import row
+from tdjax.methods.family.assembly import assembled, options, same_for_all
 from tdjax.methods.method import Method
+from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.indexing import row
 from tdjax.problem import solutions
 from tdjax.problem.errors import InputError
 from tdjax.problem.states import real_array

@@ -9,10 +9,10 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Transition
-from tdjax.methods.assembly import assembled, options
-from tdjax.methods.indexing import row
+from tdjax.methods.family.assembly import assembled, options
 from tdjax.methods.method import Method
-from tdjax.methods.sparse_rows import SparseRow
+from tdjax.methods.numerics.indexing import row
+from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tdjax.methods.arguments import checked
-from tdjax.methods.arithmetic import smaller
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Inputs, Method
+from tdjax.methods.numerics.arithmetic import smaller
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
 from tdjax.problem.errors import InputError

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.arguments import checked
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay

@@ -9,7 +9,7 @@ import math
 from bisect import bisect_left
 from typing import Any
 
-from tdjax.methods.arguments import checked
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 

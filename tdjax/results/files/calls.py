@@ -12,8 +12,8 @@ import xarray as xr
 
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import FACTOR, Method, Solver
-from tdjax.methods.per_problem import PerProblem
 from tdjax.problem import linear, solutions
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError

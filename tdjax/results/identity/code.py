@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
 
 
 class Opaque(Exception):

@@ -9,8 +9,8 @@ import numpy as np
 
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import Method
-from tdjax.methods.per_problem import PerProblem
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import MAX_TABULATED, Decay
 from tdjax.problem.solutions import Solution

@@ -10,7 +10,7 @@ import jax
 
 import tdjax
 from tdjax.kernel.cpu import cores
-from tdjax.methods.precision import has_float64
+from tdjax.methods.numerics.precision import has_float64
 from tdjax.studies.bench.measurement import Row, Size, exact_potential, measure
 
 LAST_START = 210.0  # seconds, after which nothing more begins, so that it ends within five minutes

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from tdjax.kernel.loop import Loop, Stage
-from tdjax.methods.arithmetic import dot
+from tdjax.methods.numerics.arithmetic import dot
 from tdjax.studies.rare.device import TICKS, on_host, one_stop, run_loop
 from tdjax.studies.rare.sweep import CANDIDATES, Flow, Model, sweep
 

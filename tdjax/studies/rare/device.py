@@ -14,7 +14,7 @@ from tdjax.engine import scan
 from tdjax.kernel import call as kernel
 from tdjax.kernel.cpu import cores
 from tdjax.kernel.loop import Control, Loop, Stage, Stops, Tree
-from tdjax.methods.precision import default_promotion
+from tdjax.methods.numerics.precision import default_promotion
 
 T = TypeVar("T")
 

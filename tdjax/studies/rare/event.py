@@ -9,7 +9,7 @@ import numpy as np
 
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.statistics import MeanShift
-from tdjax.methods.precision import float64_device
+from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Gains, Rule
 from tdjax.problem import linear
 from tdjax.problem.analysis import Facts

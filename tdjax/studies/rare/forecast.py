@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.algorithm import Transition
-from tdjax.methods.arithmetic import dot
-from tdjax.methods.indexing import row
+from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.indexing import row
 from tdjax.problem.errors import InputError
 from tdjax.studies.rare.device import padded
 from tdjax.studies.rare.event import STATES_ROOM, Event

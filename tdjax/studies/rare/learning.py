@@ -8,7 +8,7 @@ from jax import Array, lax
 from tdjax.engine import bits
 from tdjax.engine.sampler import Move
 from tdjax.kernel.loop import Loop, Stage
-from tdjax.methods.indexing import row, take
+from tdjax.methods.numerics.indexing import row, take
 from tdjax.studies.rare.device import TICKS
 from tdjax.studies.rare.event import Edges
 from tdjax.studies.rare.forecast import MeanDynamics, Scores, Stages

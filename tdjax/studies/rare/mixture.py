@@ -9,7 +9,7 @@ from jax import Array
 from tdjax.engine import alias
 from tdjax.engine.bits import Stream
 from tdjax.engine.law import Law
-from tdjax.methods.indexing import row, take
+from tdjax.methods.numerics.indexing import row, take
 from tdjax.studies.rare.device import padded
 from tdjax.studies.rare.event import EDGES_ROOM, TICKS_ROOM, Event
 from tdjax.studies.rare.excursions import Excursions

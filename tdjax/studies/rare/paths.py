@@ -9,7 +9,7 @@ from jax import Array
 from tdjax.engine import bits
 from tdjax.engine.clock import Clock
 from tdjax.kernel.loop import Loop, Stage, Stops
-from tdjax.methods.indexing import take
+from tdjax.methods.numerics.indexing import take
 from tdjax.studies.rare.device import TICKS, run_loop
 from tdjax.studies.rare.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
 

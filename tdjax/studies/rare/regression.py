@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.indexing import row
+from tdjax.methods.numerics.indexing import row
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.forecast import HORIZONS, Scores, Stages, due_horizons
 from tdjax.studies.rare.run import Carry, Run

@@ -17,9 +17,9 @@ from tdjax.engine.partition import jobs_of
 from tdjax.engine.sampler import Move
 from tdjax.engine.statistics import Form
 from tdjax.engine.stops import Marks
-from tdjax.methods.arithmetic import Sum
-from tdjax.methods.indexing import row
-from tdjax.methods.precision import float64_device
+from tdjax.methods.numerics.arithmetic import Sum
+from tdjax.methods.numerics.indexing import row
+from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Gains
 from tdjax.methods.schedules import Decay
 from tdjax.problem.errors import InputError

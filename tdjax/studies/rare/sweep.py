@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array, lax
 
 from tdjax.methods.algorithm import Transition, td_error
-from tdjax.methods.arithmetic import dot
-from tdjax.methods.indexing import row, with_row
+from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.indexing import row, with_row
 from tdjax.studies.rare.device import rows_for
 from tdjax.studies.rare.event import Edges
 from tdjax.studies.rare.grid import Grid

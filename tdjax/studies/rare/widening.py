@@ -15,7 +15,7 @@ from tdjax.engine import bits, noise
 from tdjax.engine.bits import Stream
 from tdjax.engine.clock import Clock
 from tdjax.engine.sampler import Move, Sampler
-from tdjax.methods.indexing import take
+from tdjax.methods.numerics.indexing import take
 from tdjax.studies.rare.device import padded
 from tdjax.studies.rare.event import TICKS_ROOM, Event
 from tdjax.studies.rare.excursions import drawable

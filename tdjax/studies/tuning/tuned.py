@@ -13,8 +13,8 @@ import xarray as xr
 from tdjax.engine import subsets
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import Method
-from tdjax.methods.per_problem import PerProblem
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability, whole
 from tdjax.problem.quadratics import EXTRA_ERRORS

@@ -106,7 +106,7 @@ def compare(
 
 
 def _published(problem: Problem, c: list[str] | None, tau: float | None) -> list[Any]:
-    from tdjax.methods.arguments import checked
+    from tdjax.methods.inputs.arguments import checked
     from tdjax.studies.comparison import usual_methods
 
     given = checked(tau=tau)

@@ -12,7 +12,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from tdjax.engine import subsets
-from tdjax.methods import theorem
+from tdjax.methods.guarantees import theorem
 from tdjax.methods.method import Method
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError

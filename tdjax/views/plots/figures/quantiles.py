@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from tdjax.engine import subsets
-from tdjax.methods.theorem import DELTA, STATEMENTS
+from tdjax.methods.guarantees.theorem import DELTA, STATEMENTS
 from tdjax.problem.errors import InputError
 from tdjax.results.inference.normality import limit_of
 from tdjax.results.rates import stepsize_totals

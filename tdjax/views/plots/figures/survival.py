@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy import special
 
-from tdjax.methods.theorem import DELTA
+from tdjax.methods.guarantees.theorem import DELTA
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
 from tdjax.results.intervals import LIMITS

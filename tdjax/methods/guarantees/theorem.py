@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tdjax.methods.guarantees.stepsize_sums import on_host, partial_sum
 from tdjax.methods.method import Method
 from tdjax.methods.schedules import Decay
-from tdjax.methods.sums import on_host, partial_sum
 from tdjax.problem.analysis import Facts
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import probability

@@ -13,8 +13,8 @@ from jax.extend.core import Jaxpr
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Memory, Transition, call
-from tdjax.methods.own_code import OWN_KEY, checked_array, traced
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
+from tdjax.methods.own.tracing import OWN_KEY, checked_array, traced
 from tdjax.problem.errors import InputError
 
 

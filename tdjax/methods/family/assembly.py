@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from tdjax.methods.algorithm import Algorithm
-from tdjax.methods.arguments import checked, positive
+from tdjax.methods.inputs.arguments import checked, positive
 from tdjax.methods.method import Inputs, Method, Solver
 from tdjax.methods.rule import AVERAGES, Rule
 from tdjax.methods.schedules import Decay

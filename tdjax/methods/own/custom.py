@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.algorithm import Algorithm, Memory, named_by
-from tdjax.methods.arguments import RESERVED, checked, number, require_name
-from tdjax.methods.assembly import assembled, options, require_plain_stepsize, same_for_all
+from tdjax.methods.family.assembly import assembled, options, require_plain_stepsize, same_for_all
+from tdjax.methods.guarantees.theorem import STATEMENTS
+from tdjax.methods.inputs.arguments import RESERVED, checked, number, require_name
 from tdjax.methods.method import Method, Solver
-from tdjax.methods.own_code import blaming
-from tdjax.methods.theorem import STATEMENTS
+from tdjax.methods.own.tracing import blaming
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdjax.methods.arguments import checked
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
 MAX_SILENT_STEPS = 10**6  # a warm-up or an accumulator answers 0 at first

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tdjax.methods import theorem
-from tdjax.methods.derived import DERIVED
+from tdjax.methods.guarantees import theorem
+from tdjax.methods.inputs.derived import DERIVED
 from tdjax.methods.literature.thinned import THINNED, samsonov_mixing_time
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule

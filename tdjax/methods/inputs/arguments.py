@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tdjax.methods.per_problem import PerProblem
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability, whole
 from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.orientation import orientation
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.orientation import orientation
+from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from tdjax.methods.arithmetic import dot, when
-from tdjax.methods.indexing import take
+from tdjax.methods.numerics.arithmetic import dot, when
+from tdjax.methods.numerics.indexing import take
 
 T = TypeVar("T")
 GROWTH = 4  # A table holds rows up to this many times as long as its typical one.

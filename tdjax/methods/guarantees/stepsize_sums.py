@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tdjax.methods.precision import float64_device
+from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import MAX_TABULATED, Decay, staged_schedule
 

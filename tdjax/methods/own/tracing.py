@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.algorithm import Transition
-from tdjax.methods.staging import Staged
+from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
 PURE = (

@@ -9,10 +9,15 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Memory, Transition, td_error
-from tdjax.methods.arguments import checked
-from tdjax.methods.arithmetic import Sum, dot
-from tdjax.methods.assembly import assembled, is_transformation, options, require_plain_stepsize
+from tdjax.methods.family.assembly import (
+    assembled,
+    is_transformation,
+    options,
+    require_plain_stepsize,
+)
+from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Method
+from tdjax.methods.numerics.arithmetic import Sum, dot
 from tdjax.problem import solutions
 from tdjax.problem.errors import InputError
 

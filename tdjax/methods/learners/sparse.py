@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from tdjax.methods.algorithm import Transition
-from tdjax.methods.arithmetic import Sum, dot, when
-from tdjax.methods.indexing import take
+from tdjax.methods.learners.dense import projection
+from tdjax.methods.numerics.arithmetic import Sum, dot, when
+from tdjax.methods.numerics.indexing import take
 from tdjax.methods.rule import Gains, Rule
-from tdjax.methods.update import projection
 
 
 class SparseLearner(NamedTuple):

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from tdjax.methods.algorithm import Memory, Transition
-from tdjax.methods.arithmetic import Sum, dot
+from tdjax.methods.numerics.arithmetic import Sum, dot
+from tdjax.methods.numerics.sparse_rows import SparseRow
+from tdjax.methods.own.transform import Transform
 from tdjax.methods.rule import Gains, Rule
-from tdjax.methods.sparse_rows import SparseRow
-from tdjax.methods.transform import Transform
 
 
 class Learner(NamedTuple):

@@ -1,0 +1,1 @@
+"""What the papers prove: their constants, and which runs their theorems cover."""

@@ -1,0 +1,1 @@
+"""One run's state. A learner wraps any step in the average, Optax, thinning and projection."""

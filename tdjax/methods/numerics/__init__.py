@@ -1,0 +1,1 @@
+"""Small pieces of JAX that steps are written with. They know nothing of TD."""
