@@ -6,7 +6,8 @@ nothing cancels, and bends to the right, where the integrand dies quickly.
 """
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # It loads scipy.optimize, which is slow to import, on first use.
+from scipy import special
 
 SPACING = 0.04
 NODES = np.arange(0, 10, SPACING)
@@ -29,7 +30,7 @@ def quantile(weights: np.ndarray, q: float) -> float:
     low, high = 2 * special.gammaincinv(np.array([1, len(weights)]) / 2, q) * [0.5, 2]
     if excess(lowest := np.log(max(low, TINIEST))) > 0:
         return 0.0
-    return float(largest * np.exp(optimize.brentq(excess, lowest, np.log(high), xtol=1e-14)))
+    return float(largest * np.exp(scipy.optimize.brentq(excess, lowest, np.log(high), xtol=1e-14)))
 
 
 def _log_odds(weights: np.ndarray, x: float) -> float:
@@ -41,7 +42,7 @@ def _log_odds(weights: np.ndarray, x: float) -> float:
 
     # A saddle to the right of 0 gives the upper tail, and one to the left gives the lower.
     ends = (1e-9 * x, (0.5 - 1e-9) * x) if above else (-len(weights) - 2, -0.5)
-    saddle = optimize.brentq(slope, *ends)
+    saddle = scipy.optimize.brentq(slope, *ends)
     width = 1 / np.sqrt((0.5 * (1 / (poles - saddle)) ** 2).sum() + 1 / saddle**2)
     s = saddle + width * PATH
     exponent = -np.log(1 - s[:, None] / poles).sum(1) / 2 - s

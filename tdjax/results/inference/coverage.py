@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy  # It loads scipy.integrate and scipy.optimize, which are slow to import, on first use.
 import xarray as xr
-from scipy import integrate, optimize, stats
+from scipy import special
 
 from tdjax.engine.dispatch import dispatch
 from tdjax.engine.intervals import KINDS, Options
@@ -61,9 +62,10 @@ def random_scaling_point(level: float) -> float:
         return np.sqrt(2 * u / -np.expm1(-2 * u)) * np.exp(-u / 2)
 
     def excess(x: float) -> float:
-        return 2 / np.pi * integrate.quad(transform, 0, np.pi / 2, (x,), epsabs=0)[0] - (1 - level)
+        integral, _ = scipy.integrate.quad(transform, 0, np.pi / 2, (x,), epsabs=0)
+        return 2 / np.pi * integral - (1 - level)
 
-    return optimize.brentq(excess, 1e-6, 200)
+    return scipy.optimize.brentq(excess, 1e-6, 200)
 
 
 def _intervals(
@@ -79,7 +81,7 @@ def _intervals(
         if options.direction is None or not np.array_equal(direction, options.direction):
             samples = _again_along(origin, kept, options._replace(direction=direction))
     if kind == "batch_means":
-        point = stats.t.isf((1 - level) / 2, options.batches - 1)
+        point = -special.stdtrit(options.batches - 1, (1 - level) / 2)
     else:
         point = random_scaling_point(level)
     about = {"kind": kind, "level": level, "burn_in": options.burn_in, "batches": options.batches}
