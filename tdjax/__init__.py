@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tdjax.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tdjax import methods as methods
     from tdjax.engine.cautions import DivergenceWarning as DivergenceWarning
@@ -32,8 +34,6 @@ if TYPE_CHECKING:
     from tdjax.studies.tuning import tune as tune
     from tdjax.views import plots as plots
     from tdjax.views.tables import table as table
-
-__version__ = "0.2.0"
 
 # Names load on first use, so that `tdjax --help` does not wait for JAX.
 _MODULES = {

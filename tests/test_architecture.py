@@ -8,6 +8,7 @@ from pathlib import Path
 import tdjax
 
 LAYERS = [
+    "version",
     "kernel",
     "problem",
     "methods",

@@ -2,7 +2,6 @@
 
 import textwrap
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -10,11 +9,9 @@ import xarray as xr
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.quadratics import EXTRA_ERRORS
 from tdjax.problem.states import listing
+from tdjax.results.base import BaseResult
 from tdjax.results.labels import are_positions
 from tdjax.results.shares import BARELY_MOVED, made_no_update
-
-if TYPE_CHECKING:
-    from tdjax.results.result import Result
 
 MOST_ROWS, END_ROWS = 16, 4  # a longer table shows only its ends
 LEVELS = 0.5, 0.99
@@ -22,7 +19,7 @@ MOST_TABLES, MOST_NAMED = 2, 4
 SYMBOLS = {"gamma": "γ", "tau": "τ", "omega": "ω", "delta": "δ", "epsilon": "ε", "lam": "λ"}
 
 
-def describe(result: "Result") -> str:
+def describe(result: BaseResult) -> str:
     experiment = result.experiment
     sizes = " × ".join(f"{name}: {len(axis):,}" for name, axis in experiment.axes.items())
     diverged = result.diverged.isel(step=-1).to_numpy().ravel()
@@ -64,7 +61,7 @@ def header(statistic: str, level: float) -> str:
     return f"{'sup‖θ‖' if statistic == 'sup_norm' else statistic} {100 * level:g}%"
 
 
-def first_shares(result: "Result") -> xr.Dataset | None:
+def first_shares(result: BaseResult) -> xr.Dataset | None:
     """The share left of the first error, if any error was measured."""
     with warnings.catch_warnings(action="ignore"):  # about limits, which are not shown
         return result.share_left() if result.experiment.errors else None
@@ -77,7 +74,7 @@ def percent(share: float) -> str:
     return f"{100 * share:.3g}%" if share < 9.99 else f"×{share:.2g}"
 
 
-def share_notes(result: "Result", shares: xr.Dataset | None) -> list[str]:
+def share_notes(result: BaseResult, shares: xr.Dataset | None) -> list[str]:
     """Where the error began, and which variants have barely moved it or made no update."""
     experiment, idle = result.experiment, made_no_update(result.experiment).ravel()
 
@@ -114,7 +111,7 @@ def share_notes(result: "Result", shares: xr.Dataset | None) -> list[str]:
     return notes
 
 
-def undefined_notes(result: "Result") -> list[str]:
+def undefined_notes(result: BaseResult) -> list[str]:
     return [
         f"{name!r} is NaN or +inf in up to {count:,} of {result.runs:,} runs that have not "
         "diverged. They count as +inf, which raises its quantiles; jnp.where can give them a value."
@@ -152,7 +149,7 @@ def _label(experiment: Experiment, number: int) -> str:
 
 
 def _table(
-    result: "Result", statistics: list[str], diverged: np.ndarray, shares: xr.Dataset | None
+    result: BaseResult, statistics: list[str], diverged: np.ndarray, shares: xr.Dataset | None
 ) -> list[str]:
     experiment = result.experiment
     with warnings.catch_warnings(action="ignore"):  # about limits, which are not shown
@@ -180,7 +177,7 @@ def _table(
     ]
 
 
-def coverage_note(result: "Result") -> str:
+def coverage_note(result: BaseResult) -> str:
     """Whether the theorem covers the result, with one reason."""
     covered, reasons = (result.theorem[name].to_numpy().ravel() for name in ("covered", "reason"))
     if len(set(reasons)) == 1:

@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from tdjax import __version__
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.own_statistics import Own
 from tdjax.problem.errors import InputError
@@ -24,6 +23,7 @@ from tdjax.results.identity.rules import (
     rules_fingerprint,
     statistics_fingerprints,
 )
+from tdjax.version import __version__
 
 ROUNDING = 1e-12  # Two machines may round a normalised feature differently.
 NO_CODE = (

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from tdjax import __version__
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Place
 from tdjax.engine.tasks import Bookmark, Task
 from tdjax.results.files import format_1
 from tdjax.results.samples import Samples
 from tdjax.results.summary.summary import Summary
+from tdjax.version import __version__
 
 
 class Unfinished(NamedTuple):

@@ -5,7 +5,7 @@ fixed checkpoint, so it needs no union bound. The lower limit is too high if any
 seems to fail, so the checkpoints share its chance of a miss.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,14 +13,12 @@ import xarray as xr
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.parameters import finite_numbers, probability
 from tdjax.results import intervals
+from tdjax.results.base import BaseResult
 from tdjax.results.inference import reasons
-
-if TYPE_CHECKING:
-    from tdjax.results.result import Result
 
 
 def steps_to(
-    result: "Result", statistic: str, epsilon: Any, delta: float, confidence: float
+    result: BaseResult, statistic: str, epsilon: Any, delta: float, confidence: float
 ) -> xr.Dataset:
     levels, delta = finite_numbers("epsilon", epsilon), probability("delta", delta)
     confidence = probability("confidence", confidence)

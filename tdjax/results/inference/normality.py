@@ -1,7 +1,7 @@
 """How far √T vᵀ(θ̄ − θ*) is from the normal law that it tends to."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,12 +11,10 @@ from tdjax.limits import Limit, of_variant
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import direction_of, probability
 from tdjax.results import intervals, names
+from tdjax.results.base import BaseResult
 from tdjax.results.identity.rules import holds_own_code
 from tdjax.results.inference import reasons, theta
 from tdjax.results.origin import Origin
-
-if TYPE_CHECKING:
-    from tdjax.results.result import Result
 
 Place = tuple[int, ...]  # a variant's chain, feature matrix and method
 ROUNDING = 1e-12  # A variance below this share of its terms may be 0.
@@ -38,7 +36,7 @@ def limit_of(origin: Origin, place: Place) -> tuple[Limit, float]:
     return limit, limit.factor
 
 
-def standardised(result: "Result", place: Place, direction: np.ndarray) -> np.ndarray:
+def standardised(result: BaseResult, place: Place, direction: np.ndarray) -> np.ndarray:
     """√T vᵀ(θ̄ − θ*) over its limit's deviation, as (step, run). A diverged run is +inf."""
     limit, factor = limit_of(result.origin, place)
     if len(limit.theta_star) < len(direction):
@@ -72,7 +70,7 @@ def kolmogorov(values: np.ndarray, confidence: float) -> intervals.Limits:
     return distance, np.maximum(distance - reach, 0), np.minimum(distance + reach, 1)
 
 
-def distance(result: "Result", direction: Any, confidence: float) -> xr.Dataset:
+def distance(result: BaseResult, direction: Any, confidence: float) -> xr.Dataset:
     experiment, diverged = result.experiment, result.diverged
     theta.recorded(result, "theta")  # The plainest refusal comes first.
     direction, confidence = (

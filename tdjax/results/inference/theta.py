@@ -1,7 +1,6 @@
 """The mean and covariance of θ over the runs. Where a run has diverged, neither has a value."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -10,14 +9,12 @@ from tdjax.engine.experiment import VECTORS
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
 from tdjax.results import intervals, room
-
-if TYPE_CHECKING:
-    from tdjax.results.result import Result
+from tdjax.results.base import BaseResult
 
 COORDINATES = ("coordinate", "other_coordinate")
 
 
-def recorded(result: "Result", name: str) -> np.ndarray:
+def recorded(result: BaseResult, name: str) -> np.ndarray:
     """As (…, step, coordinate, run)."""
     if name not in VECTORS:
         raise InputError(f"statistic: found {name!r}. Choose from {', '.join(VECTORS)}.")
@@ -26,12 +23,12 @@ def recorded(result: "Result", name: str) -> np.ndarray:
     return result.samples[name].transpose(..., "step", "coordinate", "run").to_numpy()
 
 
-def mean(result: "Result", name: str, confidence: float) -> xr.Dataset:
+def mean(result: BaseResult, name: str, confidence: float) -> xr.Dataset:
     found = _estimated(result, name, confidence, intervals.sample_moments, COORDINATES[:1])
     return found.assign_attrs(estimand="mean")
 
 
-def covariance(result: "Result", name: str, confidence: float) -> xr.Dataset:
+def covariance(result: BaseResult, name: str, confidence: float) -> xr.Dataset:
     if result.runs == 1:
         raise InputError("runs: found 1, and a covariance compares runs. Simulate more.")
     found = _estimated(result, name, confidence, _product_moments, COORDINATES)
@@ -56,7 +53,7 @@ def _product_moments(theta: np.ndarray) -> np.ndarray:
 
 
 def _estimated(
-    result: "Result",
+    result: BaseResult,
     name: str,
     confidence: float,
     moments_of: Callable[[np.ndarray], np.ndarray],

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from tdjax import __version__
+from tdjax.version import __version__
 from tdjax.views.estimates import ordered
 from tdjax.views.tables.layout import checked_across
 
