@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from tdjax.problem.analysis import analyze as analyze
     from tdjax.problem.errors import InputError as InputError
     from tdjax.problem.mrp import MRP as MRP
-    from tdjax.problem.readers import read_features as read_features
-    from tdjax.problem.readers import read_mrp as read_mrp
+    from tdjax.problem.read import read_features as read_features
+    from tdjax.problem.read import read_mrp as read_mrp
     from tdjax.problem.start import normal as normal
     from tdjax.results.merging import load as load
     from tdjax.results.merging import merge as merge
@@ -60,8 +60,8 @@ _HOMES = {
     "rare_curve": "studies.rare",
     "rare_level": "studies.rare",
     "rare_tail": "studies.rare",
-    "read_features": "problem.readers",
-    "read_mrp": "problem.readers",
+    "read_features": "problem.read",
+    "read_mrp": "problem.read",
     "rollout": "engine.rollout",
     "runs_needed": "results.planning",
     "simulate": "simulation.simulate",

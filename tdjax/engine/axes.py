@@ -11,9 +11,8 @@ from scipy import sparse
 
 from tdjax.methods.method import Method
 from tdjax.problem import features
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.mrp import MRP
-from tdjax.problem.states import listing
 from tdjax.problem.sweeps import Stack, Sweep
 
 MAX_COMPACTED = 5000  # dense features that are searched for their zeros

@@ -27,9 +27,9 @@ from tdjax.methods.method import Method
 from tdjax.methods.numerics.precision import supported
 from tdjax.methods.own.step import staged_algorithm
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts, analyze
-from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import whole

@@ -24,8 +24,8 @@ from tdjax.kernel.tuning import MOST_ACROSS
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.sparse_rows import tables_of
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.solutions import Solution
 
 SPARSE_COST = 16  # a non-zero costs about as much as this many dense features

@@ -14,7 +14,7 @@ from jax import Array
 from tdjax.engine.sampler import Move
 from tdjax.methods.algorithm import Transition, td_error
 from tdjax.methods.numerics.arithmetic import Sum, dot
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tdjax.methods.numerics.arithmetic import dot
 from tdjax.methods.numerics.indexing import take
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.quadratics import Quadratic
 

@@ -18,8 +18,8 @@ from tdjax.methods.method import Method
 from tdjax.methods.numerics.precision import default_promotion, float64_device
 from tdjax.methods.own.step import staged_algorithm
 from tdjax.methods.rule import Rule
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts
-from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution, given
 from tdjax.problem.solutions.average import AverageReward

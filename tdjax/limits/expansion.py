@@ -16,11 +16,11 @@ from tdjax.limits import lyapunov
 from tdjax.limits import update as readings
 from tdjax.limits.update import Update
 from tdjax.limits.walk import Walk
-from tdjax.problem import linear
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.blas import one_blas_thread
+from tdjax.problem.algebra.roots import find_root
+from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
-from tdjax.problem.roots import find_root
-from tdjax.problem.validation import read_only
 
 
 def _on_demand(compute: Callable[[Any], np.ndarray]) -> "cached_property[np.ndarray]":

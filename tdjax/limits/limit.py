@@ -10,13 +10,13 @@ from tdjax.limits.expansion import Expansion
 from tdjax.limits.stationary import stationary_mean
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.algebra.blas import one_blas_thread
+from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probabilities
 from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS, Quadratic
 from tdjax.problem.solutions import Solution
 from tdjax.problem.solutions.optimal import Optimal
-from tdjax.problem.validation import read_only
 
 FACTORS = {"uniform": 1.0, "tail": 2.0}
 OTHER_OUTPUTS = {"stepsize": "the stepsize-weighted average", "last": "the last iterate"}

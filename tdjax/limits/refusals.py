@@ -12,7 +12,7 @@ from tdjax.limits.walk import Walk
 from tdjax.methods.algorithm import Transition
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import LinearSolution, Solution
 from tdjax.problem.solutions.optimal import TIE, Optimal

@@ -8,7 +8,7 @@ from scipy.sparse import linalg
 
 from tdjax.limits.expansion import Expansion
 from tdjax.limits.update import equations_at
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.errors import InputError
 
 MAX_ENTRIES = 2 * 10**7  # outcomes × learned numbers²

@@ -11,9 +11,9 @@ from scipy import sparse
 from tdjax.limits.update import Update
 from tdjax.methods.algorithm import Transition
 from tdjax.methods.numerics.precision import default_promotion, float64_device
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.model.validation import select
 from tdjax.problem.mrp import MRP
-from tdjax.problem.validation import select
 
 BATCH_ENTRIES = 2**20
 LEAST_WIDE_BATCH = 8

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.algorithm import TD0, Transition
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 
 Weights = TypeVar("Weights", Array, np.ndarray)

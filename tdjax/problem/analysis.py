@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdjax.problem import features, linear
-from tdjax.problem.errors import InputError
-from tdjax.problem.gram import gram
+from tdjax.problem import features
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.gram import gram
+from tdjax.problem.algebra.roots import Root
+from tdjax.problem.algebra.span import Span
+from tdjax.problem.arrays import is_pandas, read_only, real_array
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.mrp import MRP
-from tdjax.problem.roots import Root
-from tdjax.problem.span import Span
-from tdjax.problem.states import is_pandas, listing, real_array
-from tdjax.problem.validation import read_only
 
 MAX_DENSE_FEATURES = 10_000
 NO_SOLUTION = "A is singular and Aθ = b has no solution, so there is no θ*"
@@ -213,7 +213,7 @@ def analyze(mrp: MRP, phi: Any = None, *, tau: float | None = None) -> Facts:
 def checked_features(phi: Any, mrp: MRP) -> Any:
     """A float64 (n, d) copy of `phi`, as an array or in CSR form. A vector is one feature."""
     if is_pandas(phi):
-        from tdjax.problem.readers import read_features
+        from tdjax.problem.read import read_features
 
         phi = read_features(phi, mrp)
     if not sparse.issparse(phi):

@@ -66,7 +66,7 @@ def builtin_model(
     if spec.startswith(GYM):
         env = spec.removeprefix(GYM)
         if policies:
-            from tdjax.problem.readers.policies import read_policies
+            from tdjax.problem.read import read_policies
 
             given |= read_policies(policies, MRP.from_gymnasium(env), first_action)
         mrp = MRP.from_gymnasium(env, **given)

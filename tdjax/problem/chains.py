@@ -5,10 +5,10 @@ A list for one number, as in `two_state(tau=[1, 10])`, gives a list that labels 
 
 import numpy as np
 
+from tdjax.problem.model.validation import MAX_STATES, check_size
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import between, whole
 from tdjax.problem.sweeps import sweepable
-from tdjax.problem.validation import MAX_STATES, check_size
 
 
 @sweepable

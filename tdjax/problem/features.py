@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.algebra.linear import dense
 from tdjax.problem.errors import InputError
-from tdjax.problem.linear import dense
+from tdjax.problem.model.validation import MAX_STATES
 from tdjax.problem.parameters import between, whole
 from tdjax.problem.spectrum import spectrum
 from tdjax.problem.sweeps import sweepable
-from tdjax.problem.validation import MAX_STATES
 
 __all__ = [
     "aggregation",

@@ -8,20 +8,21 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from tdjax.problem import episodes, linear, sources
-from tdjax.problem.build import build_chain, checked_gamma
+from tdjax.problem.algebra import linear
+from tdjax.problem.arrays import is_pandas, read_only
 from tdjax.problem.errors import InputError
-from tdjax.problem.gym import gym_outcomes
+from tdjax.problem.markov.build import build_chain, checked_gamma
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.markov.classes import Classes
 from tdjax.problem.markov.elimination import without_diagonal
 from tdjax.problem.markov.mixing import Mixing
-from tdjax.problem.mdp import mdp_outcomes, numbered_actions
-from tdjax.problem.noise import Noise, checked_noise
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.reading import Reading
-from tdjax.problem.states import States, is_pandas
-from tdjax.problem.validation import read_only
+from tdjax.problem.model import episodes, sources
+from tdjax.problem.model.gym import gym_outcomes
+from tdjax.problem.model.mdp import mdp_outcomes, numbered_actions
+from tdjax.problem.model.noise import Noise, checked_noise
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import States
+from tdjax.problem.readers.reading import Reading
 
 
 class MRP:
@@ -59,13 +60,12 @@ class MRP:
         restart: Any = None,
     ):
         if is_pandas(P):
-            from tdjax.problem.readers import read_mrp
+            from tdjax.problem.readers.model import read_chain  # Arrays need none of the readers.
 
-            read = read_mrp(
-                P, rewards, gamma=gamma, normalize=normalize, episodic=episodic, restart=restart
+            chain, reading = read_chain(
+                P, rewards, normalize=normalize, episodic=episodic, restart=restart
             )
-            chain = read.chain
-            vars(self).update(reading=read.reading)
+            vars(self).update(reading=reading)
             if labels is not None and tuple(map(str, labels)) != chain.states.labels:
                 raise InputError(
                     "labels: a DataFrame names its own states. Omit them, or pass P.to_numpy()."

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
-from tdjax.problem.states import real_array
 
 
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 
-from tdjax.problem import linear
-from tdjax.problem.gram import Gram
-from tdjax.problem.roots import Root
-from tdjax.problem.span import Span
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra.roots import Root
+from tdjax.problem.algebra.span import Span
 
 ERRORS = ("potential", "param_error", "value_error")
 EXTRA_ERRORS = ("true_error", "bellman_error")  # these need the value function or an inverse

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
+from tdjax.problem.errors import listing
 from tdjax.problem.quadratics import EXTRA_ERRORS
-from tdjax.problem.states import listing
 from tdjax.results.base import BaseResult
 from tdjax.results.labels import are_positions
 from tdjax.results.shares import BARELY_MOVED, made_no_update

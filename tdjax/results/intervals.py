@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tdjax.problem.noise import Noise
+from tdjax.problem.model.noise import Noise
 
 LIMITS = "estimate", "lower", "upper"
 TAIL, LEVEL = "probability of exceeding the level", "level exceeded with probability δ"  # estimands

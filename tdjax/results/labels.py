@@ -12,7 +12,7 @@ import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.guarantees import theorem
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 
 
 def coordinates(experiment: Experiment) -> xr.Coordinates:

@@ -4,9 +4,8 @@ from typing import Any
 
 from tdjax.engine import proof
 from tdjax.engine.experiment import Experiment
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.quadratics import EXTRA_ERRORS
-from tdjax.problem.states import listing
 
 GROUPS = {"problem", "methods", "inputs", "labels", "summary", "unfinished", "carries"}  # of a file
 # What summaries, estimates and figures' tables put beside the swept dimensions.

@@ -10,8 +10,7 @@ import numpy as np
 
 from tdjax.engine import subsets
 from tdjax.engine.experiment import Experiment
-from tdjax.problem.errors import InputError
-from tdjax.problem.states import listing
+from tdjax.problem.errors import InputError, listing
 from tdjax.results.exact import Exact
 from tdjax.results.labels import other_labels
 from tdjax.results.origin import Origin

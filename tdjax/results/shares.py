@@ -9,7 +9,7 @@ import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.literature.thinned import THINNED
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution
 from tdjax.results.identity.rules import holds_own_code

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tdjax.problem.states import listing
+from tdjax.problem.errors import listing
 
 Spans = list[range]
 

@@ -13,8 +13,8 @@ from tdjax.methods.guarantees.theorem import STATEMENTS
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts
-from tdjax.problem.blas import one_blas_thread
 from tdjax.simulation.mean_dynamics import Blocks, MeanDynamics
 
 MOST, LITTLE = 0.5, 0.1  # shares of the initial potential

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdjax.methods.guarantees.stepsize_sums import on_host, updates_in
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 
 AGREEMENT = 0.01  # between the shares in a Krylov space and in its first half

@@ -12,10 +12,10 @@ import numpy as np
 from tdjax.methods.guarantees import theorem
 from tdjax.methods.inputs.arguments import positive
 from tdjax.problem.analysis import analyze
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.start import checked_theta0
-from tdjax.problem.states import real_array
 from tdjax.studies.bounds import Bounds, base_radius_without_tau, corollary_21, theorem_7
 
 MAX_HORIZON = 1e300

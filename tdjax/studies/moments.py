@@ -12,7 +12,7 @@ import xarray as xr
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.numerics.precision import default_promotion, float64_device
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.errors import InputError
 from tdjax.problem.quadratics import Quadratic
 from tdjax.results.labels import other_labels

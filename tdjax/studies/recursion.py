@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from tdjax.methods.rule import Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 
 

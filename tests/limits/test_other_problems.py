@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import tdjax
 from tdjax import MRP, InputError, asymptotics, chains, features, methods
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tests.problem.solutions.models import PHI, matrices, random_model, ring
 
 
@@ -86,7 +86,7 @@ def test_the_solvers_of_large_chains_agree_with_dense_ones(monkeypatch):
 
     dense = parts()
     monkeypatch.setattr(linear, "DENSE_SIZE", 100)
-    monkeypatch.setattr("tdjax.problem.sparse_system.QUICK_LU_WORK", 0)
+    monkeypatch.setattr("tdjax.problem.algebra.sparse_system.QUICK_LU_WORK", 0)
     monkeypatch.setattr("tdjax.limits.stationary.FEW_UNKNOWNS", 2)
     assert_allclose(parts(), dense, rtol=1e-8)
 

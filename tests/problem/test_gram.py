@@ -53,8 +53,8 @@ def test_an_episodic_task_against_dense_features(monkeypatch):
     phi = with_full_rows(mrp.n_states, [3, 40, 41])[:, 1:-1]
     phi = sparse.hstack([phi, sparse.csr_array((mrp.n_states, 1))])  # and a dead feature
     dense = tdjax.analyze(mrp, phi.toarray())
-    monkeypatch.setattr(tdjax.problem.gram, "ALWAYS_FORMED", 0)
-    monkeypatch.setattr(tdjax.problem.linear, "DENSE_SIZE", 0)
+    monkeypatch.setattr(tdjax.problem.algebra.gram, "ALWAYS_FORMED", 0)
+    monkeypatch.setattr(tdjax.problem.algebra.linear, "DENSE_SIZE", 0)
     facts = tdjax.analyze(mrp, phi)
     assert isinstance(facts.A, sparse.linalg.LinearOperator)
     np.testing.assert_allclose(facts.A.toarray(), dense.A, atol=1e-15)

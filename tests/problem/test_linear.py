@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tdjax.problem import chains, linear, sparse_system
+from tdjax.problem import chains
+from tdjax.problem.algebra import linear, sparse_system
 
 
 def ring_with_a_hub():

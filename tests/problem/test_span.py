@@ -8,7 +8,8 @@ from scipy import sparse
 
 from tdjax import analyze, chains, features, methods
 from tdjax.engine.experiment import Experiment
-from tdjax.problem import linear, solutions
+from tdjax.problem import solutions
+from tdjax.problem.algebra import linear
 from tests.problem.solutions.models import error
 
 GARNET = chains.garnet()

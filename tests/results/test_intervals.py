@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tdjax
-from tdjax.problem.noise import Noise
+from tdjax.problem.model.noise import Noise
 from tdjax.results import intervals
 
 chances, confidences = st.floats(0.001, 0.999), st.sampled_from([0.8, 0.95, 0.999])

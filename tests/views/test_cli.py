@@ -189,7 +189,7 @@ def test_an_internal_error_is_not_called_bad_input(cli, monkeypatch, line):
     def broken(*_):
         raise ValueError("shapes do not match")
 
-    monkeypatch.setattr("tdjax.problem.linear.least_eigenvalue", broken)
+    monkeypatch.setattr("tdjax.problem.algebra.linear.least_eigenvalue", broken)
     with pytest.raises(ValueError, match="shapes do not match"):
         cli(line)
 

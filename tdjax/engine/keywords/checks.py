@@ -11,9 +11,9 @@ from scipy import sparse
 
 from tdjax.engine.keywords.dials import Dials
 from tdjax.methods.inputs.arguments import CHECKS, number
+from tdjax.problem.arrays import is_pandas, real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.start import checked_theta0, mean_and_scale
-from tdjax.problem.states import is_pandas, real_array
 
 
 def checked_keywords(

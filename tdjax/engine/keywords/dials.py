@@ -18,7 +18,7 @@ from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.precision import default_promotion, in_precision
 from tdjax.methods.own.staging import Staged
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution

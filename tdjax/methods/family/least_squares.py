@@ -16,7 +16,8 @@ from tdjax.methods.family.td import Trace, eligibility, first_trace, has_trace
 from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.arithmetic import Sum
-from tdjax.problem import linear, solutions
+from tdjax.problem import solutions
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 

@@ -12,8 +12,8 @@ from tdjax.methods.method import Method
 from tdjax.methods.numerics.arithmetic import dot
 from tdjax.methods.numerics.indexing import row
 from tdjax.problem import solutions
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
-from tdjax.problem.states import real_array
 
 
 def linear_sa(

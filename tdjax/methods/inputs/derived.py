@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts
-from tdjax.problem.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 
 MAX_LYAPUNOV = 500  # features

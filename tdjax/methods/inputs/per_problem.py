@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tdjax.problem.analysis import Facts
-from tdjax.problem.errors import InputError
-from tdjax.problem.states import listing
+from tdjax.problem.errors import InputError, listing
 
 
 @dataclass(frozen=True, repr=False)

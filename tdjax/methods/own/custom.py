@@ -16,9 +16,9 @@ from tdjax.methods.method import Method, Solver
 from tdjax.methods.own.tracing import blaming
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution
-from tdjax.problem.states import real_array
 
 SIGNATURES = {
     "step": ("theta", "memory", "z", "eta"),

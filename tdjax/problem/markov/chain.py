@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.arrays import read_only
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.markov import mixing
 from tdjax.problem.markov.classes import Classes, find_classes, find_period, reachable
 from tdjax.problem.markov.mixing import Mixing
 from tdjax.problem.markov.stationary import stationary_law
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.states import States, listing
-from tdjax.problem.validation import read_only, select
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import select
 
 NEGLIGIBLE = 1e-290  # a smaller π counts as 0, since its products would underflow
 

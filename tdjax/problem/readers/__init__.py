@@ -9,8 +9,3 @@ A column's role comes from its name or from the user (`roles`), or from a shape 
 reading (`shapes`); anything else is refused. Every model becomes `Transitions`, to which `model`
 adds the `rewards` and what `per_state` reads. `cells` and `labels` serve them all.
 """
-
-from tdjax.problem.readers.model import read_mrp
-from tdjax.problem.readers.per_state import read_features, read_vector
-
-__all__ = ["read_features", "read_mrp", "read_vector"]

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdjax.problem.advice import is_stochastic, is_transposed
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.advice import is_stochastic, is_transposed
+from tdjax.problem.model.validation import check_size
 from tdjax.problem.readers.labels import numbered
+from tdjax.problem.readers.reading import Reading
 from tdjax.problem.readers.roles import role_of
 from tdjax.problem.readers.transitions import Transitions
-from tdjax.problem.reading import Reading
-from tdjax.problem.states import real_array
-from tdjax.problem.validation import check_size
 
 MATRIX, TRANSPOSED = ("from", "to"), ("to", "from")
 BY_ACTION = ("action", "from", "to")

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.validation import MAX_STATES
 from tdjax.problem.readers.cells import numbers
 from tdjax.problem.readers.text import read_text
-from tdjax.problem.validation import MAX_STATES
 
 MAX_ENTRIES = 250_000_000  # stored in one array: 2 GB of float64
 _MAT_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")

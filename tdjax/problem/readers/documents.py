@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.readers.binary import Stored, refusing
 from tdjax.problem.readers.cells import is_text, label
 from tdjax.problem.readers.roles import role_of
 from tdjax.problem.readers.sheet import Sheet, from_frame, from_rows
 from tdjax.problem.readers.text import read_text, table
-from tdjax.problem.states import real_array
 
 Labels = Sequence[str] | None
 

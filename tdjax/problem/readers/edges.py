@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from tdjax.problem.advice import near
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.advice import near
 from tdjax.problem.readers.cells import MISSING, is_gap, is_integer, is_text, is_total, label
 from tdjax.problem.readers.labels import check_spelling, codes, distinct, quoted
 from tdjax.problem.readers.logs import FLAGS, endings, paired
+from tdjax.problem.readers.reading import Reading
 from tdjax.problem.readers.roles import keyword, option, role_of, single
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.transitions import Transitions, harmful_gap
-from tdjax.problem.reading import Reading
 
 _READ = ("state", "from", "to", "action", "probability", "reward", "ratio", *FLAGS)
 _CLOCKS = {"step", "t", "timestep", "timestamp", "date"}  # "time" or "days" may be a duration

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.arrays import is_pandas
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.paths import user_path
 from tdjax.problem.readers import binary, documents
 from tdjax.problem.readers.binary import Stored
 from tdjax.problem.readers.roles import keyword, role_of
 from tdjax.problem.readers.sheet import Sheet, from_frame, from_rows
 from tdjax.problem.readers.text import read_rows
-from tdjax.problem.states import is_pandas, listing
 
 # What the array or sheet for each argument is usually called.
 USUAL = {

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.readers.cells import is_integer
-from tdjax.problem.states import listing
 
 
 def counts_from(labels: Sequence[str]) -> int | None:

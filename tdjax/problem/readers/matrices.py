@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from tdjax.problem import advice
 from tdjax.problem.errors import InputError
+from tdjax.problem.model import advice
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers import tables
 from tdjax.problem.readers.arrays import MATRIX, TRANSPOSED, refuse_transposed
@@ -20,11 +20,11 @@ from tdjax.problem.readers.labels import (
     quoted,
     respell,
 )
+from tdjax.problem.readers.reading import Reading
 from tdjax.problem.readers.roles import option, role_of
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.tables import Table
 from tdjax.problem.readers.transitions import Transitions, harmful_gap
-from tdjax.problem.reading import Reading
 
 _PREFIX = re.compile(r"^((from|to|next|p|prob)[ _.:]+(?=.)|[pxs](?=\d+$))", re.IGNORECASE)
 _BY_ACTION = ' If each state has a row for each action, pass columns="from=NAME,action=NAME".'

@@ -1,62 +1,45 @@
-"""`read_mrp`: a matrix, an edge list, a log or an MDP, with whatever goes with it."""
+"""A chain from a matrix, an edge list, a log or an MDP, with its rewards and policies."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 
-from tdjax.problem.build import build_chain
 from tdjax.problem.errors import InputError
-from tdjax.problem.mdp import Choices, Policies, under_policies
-from tdjax.problem.mrp import MRP
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.ratios import UnbalancedRatios
+from tdjax.problem.markov.build import build_chain
+from tdjax.problem.markov.chain import Chain
+from tdjax.problem.model.mdp import Choices, Policies, under_policies
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.ratios import UnbalancedRatios
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import check_rows
 from tdjax.problem.readers import arrays, files, roles
 from tdjax.problem.readers.binary import Stored
 from tdjax.problem.readers.files import Wanted
 from tdjax.problem.readers.logs import FLAGS
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.policies import read_policy
+from tdjax.problem.readers.reading import Reading
 from tdjax.problem.readers.rewards import read_rewards
 from tdjax.problem.readers.shapes import read_table
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.transitions import Transitions
-from tdjax.problem.states import States
-from tdjax.problem.validation import check_rows
 
 
-def read_mrp(
+def read_chain(
     source: Any,
-    rewards: Any = None,
+    rewards: Any,
     *,
-    gamma: float,
+    normalize: bool,
+    episodic: bool,
+    restart: Any,
     policy: Any = None,
     target_policy: Any = None,
-    normalize: bool = False,
-    episodic: bool = False,
-    restart: Any = None,
     columns: roles.Columns | None = None,
     layout: str | None = None,
     first_action: int | None = None,
-) -> MRP:
-    """Read a Markov reward process from a file or a DataFrame; docs/formats.md has the layouts.
-
-    Args:
-        source: a matrix, an edge list, a log or an MDP. "model.npz:P" names a part of a file.
-        rewards: a file, the name of an array in the model's file, a pandas object, an array, a
-            number or "random". Leave it out if the model's file holds the rewards.
-        policy: for an MDP, "uniform" (the default), "logged" for the frequencies in a log, or
-            probabilities or actions given like rewards.
-        target_policy: makes the model off-policy: runs follow `policy`, and values are this
-            policy's. It takes the same forms. An edge list may have a column `ratio` instead.
-        restart: where episodes begin: a state, or a law given like rewards.
-        columns: the column that plays each role, as {"from": "s", "to": "sp"} or "from=s,to=sp".
-        layout: the order of the axes: "to,from" for a transposed matrix, or "action,from,to".
-        first_action: 0 or 1, the number that a policy or rewards give the first action.
-
-    Inputs that have labels are matched to the states by them. The other arguments are `MRP`'s.
-    A source that has several meanings is refused, and `mrp.reading` says how any other was read.
-    """
+) -> tuple[Chain, Reading]:
+    """The chain in `source`, and how it was read. The arguments are `read_mrp`'s."""
     name = str(source) if files.is_path(source) else "source"
     found = files.load(source, _MODEL)
     if isinstance(found, Sheet):
@@ -96,7 +79,7 @@ def read_mrp(
         chain = build_chain(outcomes, states, name, rescale, episodic, law, actions)
     except UnbalancedRatios as error:
         raise InputError(f"{error} {_on_ratios(moves)}") from None
-    return MRP.of_chain(chain, gamma, reading)
+    return chain, reading
 
 
 def _check_policies(policy: Any, target_policy: Any, moves: Transitions) -> None:
@@ -149,7 +132,7 @@ def _policies(
     choices = Choices(states, moves.actions, seen != 0)
     if policy is None:
         logged = ' Pass policy="logged" for the frequencies in the log.' * moves.is_counted
-        warnings.warn(f'The model is an MDP, so policy="uniform" is assumed.{logged}', stacklevel=3)
+        warnings.warn(f'The model is an MDP, so policy="uniform" is assumed.{logged}', stacklevel=4)
         policy = "uniform"
 
     def table(given: Any, name: str) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.algebra.linear import dense
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
-from tdjax.problem.linear import dense
-from tdjax.problem.mrp import MRP
 from tdjax.problem.readers import files
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import TRUTH, is_integer, is_text
@@ -23,25 +23,6 @@ from tdjax.problem.readers.labels import (
 )
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.tables import Table, aligned, by_state
-from tdjax.problem.states import real_array
-
-
-def read_features(source: Any, mrp: MRP, *, model: Any = None) -> Any:
-    """Features from a file or a DataFrame, with rows in the order of `mrp.labels`.
-
-    Returns an (n, d) array or sparse matrix, or a (count, n, d) stack. `source` may be the bare
-    name of an array in the file `model`.
-    """
-    return PerState(mrp.labels, model).features(source)
-
-
-def read_vector(source: Any, mrp: MRP, *, model: Any = None, argument: str = "start") -> Any:
-    """A law over the states from a file or a Series, as an (n,) array in the order of `mrp.labels`.
-
-    Labelled input may leave out states of probability 0. A state's label or index is returned as
-    it is. `source` may be the bare name of an array in the file `model`.
-    """
-    return PerState(mrp.labels, model).law(source, argument)
 
 
 def _names_a_law(head: str) -> bool:

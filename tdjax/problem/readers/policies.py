@@ -7,30 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.algebra.linear import dense
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
-from tdjax.problem.linear import dense
-from tdjax.problem.mrp import MRP
 from tdjax.problem.readers import files, roles
 from tdjax.problem.readers.cells import label
 from tdjax.problem.readers.files import Wanted
 from tdjax.problem.readers.labels import check_distinct, quoted
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.sheet import Sheet
-from tdjax.problem.states import real_array
 
 # The names that tell two policies apart. "pi" is not among them: people use it for either.
 OWN_NAMES = {
     "policy": ("behaviour", "behavior", "behaviourpolicy", "behaviorpolicy", "policy"),
     "target_policy": ("target", "targetpolicy"),
 }
-
-
-def read_policies(sources: Mapping[str, Any], mrp: MRP, first_action: int | None) -> dict[str, Any]:
-    """`policy` and `target_policy`, by name, for a model that has no file of its own."""
-    matlab = any(map(files.is_matlab, sources.values()))
-    inputs = PerState(mrp.labels, None, mrp.actions or (), first_action=first_action, matlab=matlab)
-    one_of_two = "target_policy" in sources
-    return {name: read_policy(source, inputs, name, one_of_two) for name, source in sources.items()}
 
 
 def read_policy(source: Any, inputs: PerState, argument: str, one_of_two: bool) -> Any:

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.algebra.linear import dense
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
-from tdjax.problem.linear import dense
+from tdjax.problem.model.sources import edge_rewards
+from tdjax.problem.model.states import States
 from tdjax.problem.readers import arrays, files
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import is_text, number
@@ -16,8 +19,6 @@ from tdjax.problem.readers.labels import quoted
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.transitions import Transitions
-from tdjax.problem.sources import edge_rewards
-from tdjax.problem.states import States, real_array
 
 Keys = tuple[str, ...]  # what the rewards depend on: some of "from", "action" and "to"
 _KEYS = ("from", "action", "to")

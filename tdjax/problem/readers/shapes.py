@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tdjax.problem.advice import is_stochastic
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.advice import is_stochastic
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import is_text, is_total
 from tdjax.problem.readers.edges import read_list

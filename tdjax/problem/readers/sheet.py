@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tdjax.problem.advice import near
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.advice import near
 from tdjax.problem.readers.cells import (
     is_gap,
     is_integer,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdjax.problem.advice import near
-from tdjax.problem.reading import Reading
+from tdjax.problem.model.advice import near
+from tdjax.problem.readers.reading import Reading
 
 
 class Transitions(NamedTuple):

@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.span import Span
 from tdjax.problem.markov.elimination import without_diagonal
 from tdjax.problem.solutions import traces
 from tdjax.problem.solutions.projected import Projected
 from tdjax.problem.solutions.values import Values
-from tdjax.problem.span import Span
 
 
 class CentredValues(Values):

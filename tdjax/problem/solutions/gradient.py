@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.roots import Root
 from tdjax.problem.quadratics import Quadratic
-from tdjax.problem.roots import Root
 from tdjax.problem.solutions import stability
 from tdjax.problem.solutions.projected import Projected
 from tdjax.problem.solutions.solution import LinearSolution

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.algebra.roots import Root, find_root, shortest
 from tdjax.problem.analysis import NO_SOLUTION, Facts
+from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.quadratics import Quadratic, residual
-from tdjax.problem.roots import Root, find_root, shortest
 from tdjax.problem.solutions import stability
 from tdjax.problem.solutions.solution import LinearSolution
-from tdjax.problem.states import real_array
 
 
 class LinearSA(LinearSolution):

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
+from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.quadratics import Quadratic
 from tdjax.problem.solutions.solution import Solution, shared
-from tdjax.problem.validation import read_only
 
 LOOKAHEAD = 100
 TIE = 1e-9  # of the largest value

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.gram import gram
+from tdjax.problem.algebra.roots import Root
+from tdjax.problem.algebra.span import MAX_DENSIFIED
 from tdjax.problem.analysis import NO_SOLUTION, Facts
-from tdjax.problem.gram import gram
 from tdjax.problem.quadratics import Quadratic, cheaper, projected_residual
-from tdjax.problem.roots import Root
 from tdjax.problem.solutions import stability, traces
 from tdjax.problem.solutions.solution import LinearSolution
 from tdjax.problem.solutions.values import Values, values
-from tdjax.problem.span import MAX_DENSIFIED
 
 
 class Projected(LinearSolution):

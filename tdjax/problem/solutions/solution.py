@@ -8,10 +8,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from tdjax.problem.algebra.roots import Root
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.quadratics import Quadratic
-from tdjax.problem.roots import Root
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.roots import Root
 from tdjax.problem.analysis import NO_SOLUTION
-from tdjax.problem.roots import Root
 
 MAX_EIGENVALUES = 2000
 ROUNDING = 1e-12

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.algebra.span import Span
 from tdjax.problem.analysis import Facts
+from tdjax.problem.arrays import read_only, real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.quadratics import Quadratic, cheaper
 from tdjax.problem.solutions.solution import Solution, shared
-from tdjax.problem.span import Span
-from tdjax.problem.states import real_array
-from tdjax.problem.validation import read_only
 
 
 class Values:

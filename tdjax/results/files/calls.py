@@ -14,7 +14,8 @@ from tdjax import methods
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import FACTOR, Method, Solver
-from tdjax.problem import linear, solutions
+from tdjax.problem import solutions
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution

@@ -12,15 +12,16 @@ import xarray as xr
 from scipy import sparse
 
 from tdjax.engine.experiment import Experiment
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import analyze
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.arrays import read_only
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.markov.mixing import Mixing
+from tdjax.problem.model.noise import Noise
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import without_actions
 from tdjax.problem.mrp import MRP
-from tdjax.problem.noise import Noise
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.states import States
-from tdjax.problem.validation import read_only, without_actions
 
 ENTRIES = "phi_row", "phi_column", "phi_value"  # of the sparse matrices, one below another
 

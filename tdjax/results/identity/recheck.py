@@ -10,8 +10,8 @@ import numpy as np
 from tdjax.engine import proof
 from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import Experiment
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import analyze
-from tdjax.problem.blas import one_blas_thread
 from tdjax.results.exact import Exact
 from tdjax.results.identity.rules import holds_own_code
 from tdjax.results.origin import Origin

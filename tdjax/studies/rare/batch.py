@@ -14,7 +14,7 @@ import xarray as xr
 
 from tdjax.engine import subsets
 from tdjax.engine.cautions import DivergenceWarning, warn_of_divergence
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 from tdjax.results.origin import Origin

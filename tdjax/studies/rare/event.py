@@ -11,10 +11,10 @@ from tdjax.engine.experiment import Experiment
 from tdjax.engine.statistics import MeanShift
 from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Gains, Rule
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
-from tdjax.problem.outcomes import Outcomes
+from tdjax.problem.model.outcomes import Outcomes
 from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS, Quadratic
 from tdjax.studies.rare.device import padded
 

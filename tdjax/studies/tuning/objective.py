@@ -9,7 +9,7 @@ from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
 from tdjax.engine.tasks import Piece
-from tdjax.problem.blas import one_blas_thread
+from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.errors import InputError
 from tdjax.results.samples import Samples
 from tdjax.simulation.work import Hardware

@@ -15,10 +15,9 @@ from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
 from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import Method
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.parameters import probability, whole
 from tdjax.problem.quadratics import EXTRA_ERRORS
-from tdjax.problem.states import listing
 from tdjax.results import intervals, names
 from tdjax.results.description import axis_names
 from tdjax.results.result import Result

@@ -46,7 +46,7 @@ class Problem(NamedTuple):
         return self._replace(phi=None, usual_theta0=None)
 
     def start(self, start: str) -> Any:
-        from tdjax.problem.readers import read_vector
+        from tdjax.problem.read import read_vector
 
         return (
             start if start == "stationary" else read_vector(start, self.mrps[0], model=self.model)
@@ -92,7 +92,7 @@ def load_problem(given: Mapping[str, Any]) -> Problem:
 
 
 def _noise(given: Mapping[str, Any]) -> Any:
-    from tdjax.problem.noise import checked_noise
+    from tdjax.problem.model.noise import checked_noise
 
     if given["noise"] is None and given["noise_df"] is not None:
         raise InputError("noise_df: it shapes the noise, and there is none. Pass --noise as well.")

@@ -167,7 +167,7 @@ class Report:
         return [("model", model), *found]
 
     def _text(self, key: str, value: Any) -> str:
-        from tdjax.problem.states import listing
+        from tdjax.problem.errors import listing
 
         if key == "closed_classes":
             return listing(value, lambda members: f"{{{listing(members, most=5)}}}", most=5)

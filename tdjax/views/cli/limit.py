@@ -54,7 +54,7 @@ def described(problem: Problem, label: str, method: Any, **options: Any) -> dict
 
 
 def show(limit: dict[str, Any]) -> None:
-    from tdjax.problem.states import listing
+    from tdjax.problem.errors import listing
 
     rows = [("the limit of", limit["method"])]
     rows += [("not found", limit["reason"])] if "reason" in limit else []

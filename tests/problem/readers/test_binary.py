@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.io import mmwrite, savemat
 
-from tdjax.problem.readers import read_features, read_mrp
+from tdjax.problem.read import read_features, read_mrp
 
 P = np.array([[0.5, 0.25, 0.25], [0.1, 0.0, 0.9], [1.0, 0.0, 0.0]])
 BANNER = "%%MatrixMarket matrix coordinate"

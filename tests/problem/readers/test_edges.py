@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from tdjax.problem.readers import read_mrp
+from tdjax.problem.read import read_mrp
 
 P = [[0.25, 0.75], [1, 0]]
 MDP = """state,action,next_state,prob,reward,done

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tdjax.problem.readers import read_mrp
+from tdjax.problem.read import read_mrp
 
 P = np.array([[0.5, 0.25, 0.25], [0.1, 0.0, 0.9], [1.0, 0.0, 0.0]])
 BARE = "0.5,0.25,0.25\n0.1,0,0.9\n1,0,0\n"

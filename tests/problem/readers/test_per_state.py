@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from tdjax.problem.mrp import MRP
-from tdjax.problem.readers import read_features, read_mrp, read_vector
+from tdjax.problem.read import read_features, read_mrp, read_vector
 
 P = np.array([[0.5, 0.25, 0.25], [0.1, 0.0, 0.9], [1.0, 0.0, 0.0]])
 PHI = np.array([[1.5, 2], [3, 4.5], [5.5, 6]])

@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, listing
 from tdjax.problem.parameters import probability
-from tdjax.problem.states import listing
 from tdjax.results import intervals
 from tdjax.results.inference import normality
 from tdjax.results.result import Result

@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdjax.problem.episodes import (
+from tdjax.problem.arrays import is_pandas, real_array
+from tdjax.problem.errors import InputError
+from tdjax.problem.model.episodes import (
     ending_at,
     notice_unpaid_rewards,
     require_endings,
     terminal_states,
 )
-from tdjax.problem.errors import InputError
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.ratios import with_ratios
-from tdjax.problem.sources import edge_rewards
-from tdjax.problem.states import States, is_pandas, real_array
-from tdjax.problem.validation import check_rows, rescaled, select
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.ratios import with_ratios
+from tdjax.problem.model.sources import edge_rewards
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import check_rows, rescaled, select
 
 
 class Policies(NamedTuple):

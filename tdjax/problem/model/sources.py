@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.arrays import is_pandas, real_array
 from tdjax.problem.errors import InputError
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.states import States, is_pandas, real_array
-from tdjax.problem.validation import MAX_ACTIONS, MAX_PAIRS, check_size
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import MAX_ACTIONS, MAX_PAIRS, check_size
 
 
 def matrix_outcomes(P: Any, rewards: Any, labels: Any, episodic: bool) -> tuple[Outcomes, States]:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tdjax.problem.episodes import with_episodes
+from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
 from tdjax.problem.markov.chain import Chain
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.ratios import checked_ratios
-from tdjax.problem.states import States
-from tdjax.problem.validation import canonical, check_rows, checked_outcomes, read_only
+from tdjax.problem.model.episodes import with_episodes
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.ratios import checked_ratios
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import canonical, check_rows, checked_outcomes
 
 
 def build_chain(

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
-from tdjax.problem import linear
+from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra.sparse_system import BACKWARD_ERROR, MAX_ROUNDS
 from tdjax.problem.errors import InputError
-from tdjax.problem.gram import Gram
-from tdjax.problem.sparse_system import BACKWARD_ERROR, MAX_ROUNDS
 
 NULL = 1e-12  # an eigenvalue below this share of the largest may be 0
 ROUNDING = 1e-14  # in an eigenvector, times the largest eigenvalue over its distance from the rest

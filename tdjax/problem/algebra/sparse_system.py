@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from tdjax.problem.algebra.gram import Gram
 from tdjax.problem.errors import InputError
-from tdjax.problem.gram import Gram
 
 BACKWARD_ERROR = 1e-13
 MAX_ROUNDS = 40

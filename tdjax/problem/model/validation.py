@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tdjax.problem import advice
+from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.states import ROUNDING, States
+from tdjax.problem.model import advice
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import ROUNDING, States
 
 MAX_STATES = 10_000_000
 MAX_OUTCOMES = 50_000_000
@@ -147,8 +148,3 @@ def _summed(outcomes: Outcomes, is_first: np.ndarray) -> Outcomes:
         return outcomes
     total = np.add.reduceat(outcomes.probability, np.flatnonzero(is_first))
     return select(outcomes, is_first)._replace(probability=total)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    array.setflags(write=False)
-    return array

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from tdjax.problem.gram import Gram
-from tdjax.problem.sparse_system import SparseSystem
+from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra.sparse_system import SparseSystem
 
 DENSE_SIZE = 1_500
 

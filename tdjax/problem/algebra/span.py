@@ -9,12 +9,11 @@ from scipy import sparse
 from scipy.linalg import qr
 from scipy.sparse.linalg import lsqr
 
-from tdjax.problem import dependence, linear
-from tdjax.problem.errors import InputError
-from tdjax.problem.gram import gram
-from tdjax.problem.roots import Root, find_root, shortest
-from tdjax.problem.sparse_system import BACKWARD_ERROR
-from tdjax.problem.states import listing
+from tdjax.problem.algebra import dependence, linear
+from tdjax.problem.algebra.gram import gram
+from tdjax.problem.algebra.roots import Root, find_root, shortest
+from tdjax.problem.algebra.sparse_system import BACKWARD_ERROR
+from tdjax.problem.errors import InputError, listing
 
 MAX_UNIT = 1e100  # of a feature, and 1 over the least: its square must stay within float64
 MAX_DENSIFIED = 5000  # sparse features, where their matrices must be made dense

@@ -1,38 +1,16 @@
 """Naming states in messages, and turning what a user says about states into arrays."""
 
-import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.arrays import is_pandas, real_array
+from tdjax.problem.errors import InputError, listing
 
 ROUNDING = 0.01 + 1e-9  # how far from 1 probabilities typed to two digits may sum
-
-
-def is_pandas(value: object) -> bool:
-    """Whether `value` is a DataFrame or a Series, without importing pandas to find out."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
-
-
-def real_array(value: Any, name: str) -> np.ndarray:
-    """A float64 copy of `value`."""
-    try:
-        if np.iscomplexobj(value):
-            raise TypeError("it holds complex numbers")
-        return np.array(value, dtype=np.float64, order="C")
-    except (OverflowError, TypeError, ValueError) as error:
-        raise InputError(f"{name}: expected a rectangular array of real numbers; {error}") from None
-
-
-def listing(items: Sequence[Any] | np.ndarray, show: Any = str, most: int = 8) -> str:
-    """The first few items, for a message."""
-    shown = ", ".join(show(item) for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 class States:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.states import States
-from tdjax.problem.validation import canonical, read_only, select
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import States
+from tdjax.problem.model.validation import canonical, select
 
 MAX_UNROLLED = 10_000_000
 

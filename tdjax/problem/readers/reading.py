@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tdjax.problem.states import listing
+from tdjax.problem.errors import listing
 
 
 class Reading(NamedTuple):

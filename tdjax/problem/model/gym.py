@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tdjax.problem.episodes import ending_at
 from tdjax.problem.errors import InputError
 from tdjax.problem.markov.classes import reachable
-from tdjax.problem.mdp import Choices, numbered_actions
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.ratios import with_ratios
-from tdjax.problem.states import States
+from tdjax.problem.model.episodes import ending_at
+from tdjax.problem.model.mdp import Choices, numbered_actions
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.ratios import with_ratios
+from tdjax.problem.model.states import States
 
 # Gymnasium's classes whose `step` and `reset` leave the model alone. Time limits are no part of it.
 TRANSPARENT = {

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdjax.problem.advice import UNNOTICED
 from tdjax.problem.errors import InputError
-from tdjax.problem.outcomes import Outcomes
-from tdjax.problem.states import ROUNDING, States
+from tdjax.problem.model.advice import UNNOTICED
+from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.states import ROUNDING, States
 
 SAME = 1e-12  # Policies that differ by less are one policy, computed in two ways.
 

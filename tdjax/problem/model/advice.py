@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from tdjax.problem.states import ROUNDING
+from tdjax.problem.model.states import ROUNDING
 
 UNNOTICED = 1e-6  # rows this close to 1 are rescaled without a notice
 

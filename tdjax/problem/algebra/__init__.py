@@ -1,0 +1,10 @@
+"""Linear algebra in float64, for dense matrices and for sparse ones of any size."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array  # checked: two axes of float64
+MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix  # as a user gives one

@@ -1,0 +1,84 @@
+"""Models from files and DataFrames, and the inputs that go with a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tdjax.problem.mrp import MRP
+from tdjax.problem.readers import files
+from tdjax.problem.readers.model import read_chain
+from tdjax.problem.readers.per_state import PerState
+from tdjax.problem.readers.policies import read_policy
+from tdjax.problem.readers.roles import Columns
+
+
+def read_mrp(
+    source: Any,
+    rewards: Any = None,
+    *,
+    gamma: float,
+    policy: Any = None,
+    target_policy: Any = None,
+    normalize: bool = False,
+    episodic: bool = False,
+    restart: Any = None,
+    columns: Columns | None = None,
+    layout: str | None = None,
+    first_action: int | None = None,
+) -> MRP:
+    """Read a Markov reward process from a file or a DataFrame; docs/formats.md has the layouts.
+
+    Args:
+        source: a matrix, an edge list, a log or an MDP. "model.npz:P" names a part of a file.
+        rewards: a file, the name of an array in the model's file, a pandas object, an array, a
+            number or "random". Leave it out if the model's file holds the rewards.
+        policy: for an MDP, "uniform" (the default), "logged" for the frequencies in a log, or
+            probabilities or actions given like rewards.
+        target_policy: makes the model off-policy: runs follow `policy`, and values are this
+            policy's. It takes the same forms. An edge list may have a column `ratio` instead.
+        restart: where episodes begin: a state, or a law given like rewards.
+        columns: the column that plays each role, as {"from": "s", "to": "sp"} or "from=s,to=sp".
+        layout: the order of the axes: "to,from" for a transposed matrix, or "action,from,to".
+        first_action: 0 or 1, the number that a policy or rewards give the first action.
+
+    Inputs that have labels are matched to the states by them. The other arguments are `MRP`'s.
+    A source that has several meanings is refused, and `mrp.reading` says how any other was read.
+    """
+    chain, reading = read_chain(
+        source,
+        rewards,
+        normalize=normalize,
+        episodic=episodic,
+        restart=restart,
+        policy=policy,
+        target_policy=target_policy,
+        columns=columns,
+        layout=layout,
+        first_action=first_action,
+    )
+    return MRP.of_chain(chain, gamma, reading)
+
+
+def read_features(source: Any, mrp: MRP, *, model: Any = None) -> Any:
+    """Features from a file or a DataFrame, with rows in the order of `mrp.labels`.
+
+    Returns an (n, d) array or sparse matrix, or a (count, n, d) stack. `source` may be the bare
+    name of an array in the file `model`.
+    """
+    return PerState(mrp.labels, model).features(source)
+
+
+def read_vector(source: Any, mrp: MRP, *, model: Any = None, argument: str = "start") -> Any:
+    """A law over the states from a file or a Series, as an (n,) array in the order of `mrp.labels`.
+
+    Labelled input may leave out states of probability 0. A state's label or index is returned as
+    it is. `source` may be the bare name of an array in the file `model`.
+    """
+    return PerState(mrp.labels, model).law(source, argument)
+
+
+def read_policies(sources: Mapping[str, Any], mrp: MRP, first_action: int | None) -> dict[str, Any]:
+    """`policy` and `target_policy`, by name, for a model that has no file of its own."""
+    matlab = any(map(files.is_matlab, sources.values()))
+    inputs = PerState(mrp.labels, None, mrp.actions or (), first_action=first_action, matlab=matlab)
+    one_of_two = "target_policy" in sources
+    return {name: read_policy(source, inputs, name, one_of_two) for name, source in sources.items()}
