@@ -3,9 +3,19 @@
 import warnings
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any
 
-from tdjax.engine.arguments import Statistic
+import numpy.typing as npt
+
+from tdjax.engine.arguments import (
+    Checkpoints,
+    Features,
+    Methods,
+    Models,
+    Record,
+    Starts,
+    Statistic,
+    Theta0s,
+)
 from tdjax.engine.cautions import warn_of_divergence
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
@@ -22,31 +32,33 @@ from tdjax.simulation.work import Hardware, Work
 
 
 def simulate(
-    mrp: Any,
-    phi: Any,
-    method: Any,
+    mrp: Models,
+    phi: Features,
+    method: Methods,
     *,
     steps: int,
     runs: int = 4096,
     seed: int = 0,
-    checkpoints: Any = 40,
-    theta0: Any = None,
-    start: Any = "stationary",
+    checkpoints: Checkpoints = 40,
+    theta0: Theta0s = None,
+    start: Starts = "stationary",
     sampling: str = "markov",
-    dtype: Any = "float64",
+    dtype: npt.DTypeLike = "float64",
     first_run: int = 0,
-    record: Any = (),
+    record: Record = (),
     statistics: Mapping[str, Statistic] | None = None,
     peaks: Mapping[str, Statistic] | None = None,
     burn_in: int | None = None,
     batches: int | None = None,
-    direction: Any = None,
+    direction: npt.ArrayLike | None = None,
     threads: int | None = None,
     engine: str = "auto",
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Result:
-    """Run a method many times. All the variants of one call see the same paths.
+    """The `Result` of running a method many times: each run's errors, at each checkpoint.
+
+    All the methods, feature matrices and swept numbers of one call see the same paths.
 
     Args:
         mrp: an MRP; or a list of them to sweep, or a dict, whose keys label them.
@@ -55,14 +67,15 @@ def simulate(
             and `start` can be such dicts too.
         method: one of `tdjax.methods`, or a list or a dict of them.
         steps: the transitions that each run samples.
-        runs: how many independent runs. They are numbered from `first_run`.
+        runs: how many independent runs.
         seed: with a run's number, it decides that run's path.
         checkpoints: at most so many log-spaced steps to measure at, or a list of steps.
             `steps` is always the last.
-        theta0: the first iterate, zeros by default; or `tdjax.normal(...)` to draw one a run.
+        theta0: the first iterate, zeros by default; or `tdjax.normal(...)` to draw one per run.
         start: the first state: "stationary", an index, a label or a distribution.
         sampling: "markov" follows one trajectory; "iid" draws each transition afresh from π.
         dtype: "float64", or "float32" with compensated sums.
+        first_run: the first run's number. Results with different runs can be merged.
         record: more to keep: "theta" for each run's vectors, "errors" for the true and the
             projected Bellman error, "proof" for the terms of the paper's decomposition,
             "intervals" for each run's own intervals for θ*.
@@ -75,6 +88,14 @@ def simulate(
         out: a file to save progress and the result in. The same call carries on from it, and
             one with more runs extends it.
         overwrite: whether to replace a file of another experiment.
+
+    >>> import tdjax
+    >>> mrp = tdjax.chains.garnet(states=20)
+    >>> phi = tdjax.features.gaussian(mrp.n_states, dim=4)
+    >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+    >>> median = result.quantile("potential", 0.5).sel(step=1000)
+    >>> print(f"{median.estimate:.2g} in [{median.lower:.2g}, {median.upper:.2g}]")
+    0.0033 in [0.0031, 0.0035]
     """
     first_run = whole("first_run", first_run, least=0, most=MAX_RUNS - 1)
     numbers = range(first_run, first_run + whole("runs", runs, most=MAX_RUNS - first_run))
