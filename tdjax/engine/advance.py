@@ -3,15 +3,14 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
 from tdjax.engine import scan
-from tdjax.engine.clock import Clock
-from tdjax.engine.definition import LOOP, Inputs, Time
+from tdjax.engine.definition import LOOP
 from tdjax.engine.job import Job
 from tdjax.engine.stops import Marks
 from tdjax.engine.windows import Mark
@@ -24,22 +23,10 @@ from tdjax.problem.errors import InputError
 ENGINES = ("auto", "kernel", "scan")
 
 
-class Stretch(NamedTuple):
-    """The steps that one call takes."""
-
-    start: Time
-    stops: Stops
-
-    @classmethod
-    def of(cls, job: Job, stops: Stops, start: int = 0) -> "Stretch":
-        phase = np.uint32(start % int(job.shared.rule.thin or 1))
-        return cls(Time(Clock.at(start), phase), stops)
-
-
 @default_promotion()
 def advance(
     job: Job,
-    stretch: Stretch,
+    stops: Stops,
     seed: Array,
     runs: Array,
     carries: tuple[Tree, Tree],
@@ -49,13 +36,12 @@ def advance(
     engine: str,
     threads: int | None = None,
 ) -> tuple[tuple[Tree, Tree], dict[str, Array]]:
-    """The walkers and students afterwards, and the records as (run, matrix, variant, row, …).
+    """The carries afterwards, and the records as (run, matrix, variant, row, …).
 
     With `carries` of (None, None), the runs begin afresh and only the records are kept.
     """
     run = scan.run if engine == "scan" else partial(kernel.run, threads=threads)
-    inputs = Inputs.of(job, stretch.start, seed, runs)
-    last, records = run(LOOP, inputs, stretch.stops, rows, (None, *carries), control)
+    last, records = run(LOOP, job.with_runs(seed, runs), stops, rows, (None, *carries), control)
     return (last[1], last[2]), records
 
 
@@ -64,10 +50,9 @@ def advance(
 def first_state(job: Job) -> tuple[tuple[Tree, Tree], Tree]:
     """One run's carries and its record, as it begins. Only their shapes are of use."""
     zero, runs = np.uint32(0), np.zeros(1, np.uint32)
-    inputs = Inputs(job.shared, Time(Clock(zero, zero), zero), (zero, zero), runs, *job[1:])
     design = job.shared.intervals
     marks = Marks(Mark(zero, zero, zero, zero), design.blank_mark() if design else None)
-    carries, record = scan.first_state(LOOP, inputs, marks)
+    carries, record = scan.first_state(LOOP, job._replace(key=(zero, zero), run=runs), marks)
     return carries[1:], record
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from tdjax.methods.method import Method
 from tdjax.problem import features
+from tdjax.problem.analysis import Facts, analyze
 from tdjax.problem.errors import InputError, listing
 from tdjax.problem.mrp import MRP
 from tdjax.problem.sweeps import Stack, Sweep
@@ -68,7 +70,17 @@ def methods_of(method: Any) -> tuple[list[Method], dict[str, np.ndarray]]:
     return given.members, {"method": apart(labels)}
 
 
-def features_of(phi: Any, models: Axis) -> list[Axis]:
+def analyzed(phi: Any, models: Axis) -> tuple[list[list[Facts]], Axis]:
+    """The facts of each model with each of its feature matrices, and the axis of those matrices."""
+
+    def of_model(mrp: MRP, matrices: Axis) -> list[Facts]:
+        return matrices.each(partial(analyze, mrp), matrices.members)
+
+    by_model = _matrices_by_model(phi, models)
+    return models.each(of_model, models.members, by_model), by_model[0]
+
+
+def _matrices_by_model(phi: Any, models: Axis) -> list[Axis]:
     """Each model's matrices. They have the same labels."""
     sizes = [mrp.n_states for mrp in models.members]
     if models.claims(phi):

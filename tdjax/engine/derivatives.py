@@ -10,11 +10,11 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from tdjax.engine import scan
-from tdjax.engine.advance import Stretch, advance
-from tdjax.engine.definition import LOOP, Inputs, Student
+from tdjax.engine.advance import advance
+from tdjax.engine.definition import LOOP, VariantState
 from tdjax.engine.job import Job
 from tdjax.engine.slopes import with_finite_slopes
-from tdjax.kernel.loop import Control
+from tdjax.kernel.loop import Control, Stops
 from tdjax.methods.numerics.precision import default_promotion
 
 Records = dict[str, Array]  # each as (run, matrix, variant, row, …)
@@ -22,18 +22,16 @@ Records = dict[str, Array]  # each as (run, matrix, variant, row, …)
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
 def records(
-    rows: int, engine: str, horizon: int, job: Job, stretch: Stretch, seed: Array, runs: Array
+    rows: int, engine: str, horizon: int, job: Job, stops: Stops, seed: Array, runs: Array
 ) -> Records:
     """`horizon` is at least the number of steps. Only a derivative compiles for it."""
-    return by_engine(job, stretch, seed, runs, rows, engine)
+    return by_engine(job, stops, seed, runs, rows, engine)
 
 
 @partial(jax.jit, static_argnames=("rows", "engine"))
-def by_engine(
-    job: Job, stretch: Stretch, seed: Array, runs: Array, rows: int, engine: str
-) -> Records:
+def by_engine(job: Job, stops: Stops, seed: Array, runs: Array, rows: int, engine: str) -> Records:
     control = _afresh(runs)
-    return advance(job, stretch, seed, runs, (None, None), control, rows=rows, engine=engine)[1]
+    return advance(job, stops, seed, runs, (None, None), control, rows=rows, engine=engine)[1]
 
 
 @partial(records.defjvp, symbolic_zeros=True)
@@ -61,18 +59,20 @@ def _by_static_scan(rows: int, horizon: int, *arguments: Any) -> Records:
     *earlier, last = LOOP.stages
     loop = LOOP._replace(stages=(*earlier, last._replace(step=_learn_until_diverged)))
 
-    def run(job: Job, stretch: Stretch, seed: Array, runs: Array) -> Records:
-        inputs, carries = Inputs.of(job, stretch.start, seed, runs), (None,) * len(loop.stages)
-        return scan.run(loop, inputs, stretch.stops, rows, carries, _afresh(runs), horizon)[1]
+    def run(job: Job, stops: Stops, seed: Array, runs: Array) -> Records:
+        job, carries = job.with_runs(seed, runs), (None,) * len(loop.stages)
+        return scan.run(loop, job, stops, rows, carries, _afresh(runs), horizon)[1]
 
     return with_finite_slopes(run, *arguments)
 
 
-def _learn_until_diverged(inputs: Inputs, student: Student, earlier: tuple) -> tuple[Student, None]:
+def _learn_until_diverged(
+    job: Job, variant: VariantState, earlier: tuple
+) -> tuple[VariantState, None]:
     """A run stops once ‖θ‖² overflows, or its infinities would spoil the other runs' gradient."""
-    after, _ = LOOP.stages[-1].step(inputs, student, earlier)
-    if_sound = partial(jnp.where, jnp.isfinite(student.learner.peak))
-    return after._replace(learner=jax.tree.map(if_sound, after.learner, student.learner)), None
+    after, _ = LOOP.stages[-1].step(job, variant, earlier)
+    if_sound = partial(jnp.where, jnp.isfinite(variant.learner.peak))
+    return after._replace(learner=jax.tree.map(if_sound, after.learner, variant.learner)), None
 
 
 def _afresh(runs: Array) -> Control:

@@ -1,8 +1,6 @@
 """Driving an experiment from the host: tasks go to every core or device, a stretch at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +11,7 @@ from tdjax.engine.crew import Crew
 from tdjax.engine.devices import Devices, Lockstep
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Job, Place
-from tdjax.engine.partition import jobs_of
+from tdjax.engine.partition import jobs_of, places_of
 from tdjax.engine.runner import Runner
 from tdjax.engine.stops import Timeline
 from tdjax.engine.tasks import Journal, Piece, Task
@@ -45,22 +43,17 @@ def dispatch(
         left = [Task(Place(chain, matrices, variants), runs) for chain in chains]
     devices.require_one_job((seed, runs, experiment.steps, [task[:4] for task in left]))
 
-    def first_runner(job: Job, timeline: Timeline) -> Runner:
-        runner = Runner(job, timeline, bits.seed_words(seed), devices, share, blanks=blanks)
+    def runner(job: Job, timeline: Timeline) -> Runner:
+        scan = Runner(job, timeline, bits.seed_words(seed), devices, share, blanks=blanks)
         on_trial = engine == "auto" and jax.default_backend() == "gpu"
-        return after_trial(runner, runs) if on_trial else runner.with_engine(engine)
+        return after_trial(scan, runs) if on_trial else scan.with_engine(engine)
 
-    tasks, runners, blanks = list[Task](), dict[Place, Runner](), dict[Any, Any]()
+    tasks = [task for place in places_of(experiment) for task in _shares(place, left)]
+    blanks: dict[tuple, list[jax.Array]] = {}
     with jax.enable_x64(wide):
-        for whole, job, timeline in jobs_of(experiment):
-            runner = None  # The job's first group of matrices chooses the engine for the others.
-            for task in _shares(whole, left):
-                if task.place not in runners:
-                    own = job.only([k - whole.matrices.start for k in task.place.matrices])
-                    runner = replace(runner, job=own) if runner else first_runner(own, timeline)
-                    runners[task.place] = runner
-                is_resumable = task.carries and runners[task.place].fits(task.carries)
-                tasks.append(task if is_resumable else task.afresh())
+        jobs = jobs_of(experiment, dict.fromkeys(task.place for task in tasks))
+        runners = {place: runner(job, timeline) for place, job, timeline in jobs}
+    tasks = [x if x.carries and runners[x.place].fits(x.carries) else x.afresh() for x in tasks]
 
     if workers > 1 and any(runner.must_run_alone for runner in runners.values()):
         workers = 1

@@ -1,15 +1,17 @@
 """What is to be simulated, checked once: chains, features, methods and the horizon."""
 
+import math
+from bisect import bisect
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from itertools import chain
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any, Self
 
 import jax
 import numpy as np
 
 from tdjax.engine import proof
-from tdjax.engine.axes import Axis, features_of, methods_of, models_of, start_laws
+from tdjax.engine.axes import Axis, analyzed, methods_of, models_of, start_laws
 from tdjax.engine.intervals import Options
 from tdjax.engine.measures import measured_errors
 from tdjax.engine.own_statistics import Own
@@ -29,7 +31,7 @@ from tdjax.methods.own.step import staged_algorithm
 from tdjax.methods.rule import Rule
 from tdjax.problem.algebra import linear
 from tdjax.problem.algebra.blas import one_blas_thread
-from tdjax.problem.analysis import Facts, analyze
+from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import whole
@@ -40,6 +42,7 @@ RECORDS = ("theta", "errors", "proof", "intervals")
 VECTORS = ("theta", "last_theta")  # what record="theta" keeps
 SAMPLINGS = ("markov", "iid")
 DTYPES = ("float64", "float32")
+SPARSE_COST = 16  # a non-zero costs about as much as this many dense features
 
 Vectors = list[list[np.ndarray]]  # by chain and matrix, each as long as its θ
 
@@ -94,18 +97,17 @@ class Experiment:
         if _chosen("sampling", sampling, SAMPLINGS) == "iid" and not stationary:
             raise InputError('start: sampling="iid" draws every state from π. Leave out start=...')
 
-        matrices = features_of(phi, models)
         for each in models.spread("phi", phi):
             require_one_kind(methods, each, bool(peaks))
         variants = [variant for method in methods for variant in method.variants]
         with one_blas_thread():
-            facts = models.each(_analyzed, models.members, matrices)
+            facts, matrices = analyzed(phi, models)
             solutions = _solutions(facts, variants)
-        problems = {"mrp": models, "features": matrices[0]}
+        problems = {"mrp": models, "features": matrices}
         axes = {name: x.labels for name, x in problems.items() if x.labels is not None} | swept
         dims = [[*map(_common_dim, rows)] for rows in solutions]
         require_one_size(dims, record)
-        mean, scale = _first_iterates(theta0, models, matrices[0], dims, facts, methods[0])
+        mean, scale = _first_iterates(theta0, models, matrices, dims, facts, methods[0])
         with one_blas_thread():
             errors, left_out = measured_errors(variants, [*chain(*solutions)], "errors" in record)
         experiment = cls(
@@ -139,6 +141,18 @@ class Experiment:
         """The methods, with every sweep written out."""
         return [variant for method in self.methods for variant in method.variants]
 
+    @cached_property
+    def variants_by_method(self) -> list[range]:
+        """For each method, the numbers that its variants have in `variants`."""
+        counts = (math.prod(map(len, method.sweep.values())) for method in self.methods)
+        return [*starmap(range, pairwise(accumulate(counts, initial=0)))]
+
+    def method_at(self, variants: range) -> tuple[int, slice]:
+        """The number of the method that these variants belong to, and their places in its sweep."""
+        index = bisect(self.variants_by_method, variants.start, key=lambda span: span.stop)
+        first = self.variants_by_method[index].start
+        return index, slice(variants.start - first, variants.stop - first)
+
     @property
     def grid(self) -> tuple[int, int, int]:
         """The counts of chains, matrices and variants. `axes` is a reshaping of these."""
@@ -164,6 +178,14 @@ class Experiment:
         shared = all(all(map(linear.equal, first, row)) for row in others)
         return [first] if shared else rows
 
+    @cached_property
+    def has_sparse_features(self) -> list[bool]:
+        """By chain: whether all its matrices are cheaper to read by their non-zeros."""
+        return [
+            all(SPARSE_COST * (x.phi != 0).sum() < np.prod(x.phi.shape) for x in row)
+            for row in self.facts
+        ]
+
     @property
     def statistics(self) -> tuple[str, ...]:
         norm = ("sup_norm",) * ("sup_norm" not in self.left_out)
@@ -176,9 +198,7 @@ class Experiment:
 
     def solutions_of(self, index: int) -> list[Solution]:
         """Those of one method, by chain, then matrix, then variant."""
-        first = sum(len(method.variants) for method in self.methods[:index])
-        variants = slice(first, first + len(self.methods[index].variants))
-        return [each for row in chain(*self.solutions) for each in row[variants]]
+        return [row[k] for row in chain(*self.solutions) for k in self.variants_by_method[index]]
 
     @cached_property
     def has_theta_star(self) -> bool:
@@ -237,10 +257,6 @@ class Experiment:
     def _staged(self, algorithm: Algorithm, dim: int, actions: int, *names: str) -> Algorithm:
         with jax.enable_x64(self.dtype == np.float64):
             return staged_algorithm(algorithm, np.zeros(dim, self.dtype), actions, names)
-
-
-def _analyzed(mrp: MRP, matrices: Axis) -> list[Facts]:
-    return matrices.each(partial(analyze, mrp), matrices.members)
 
 
 def _solutions(facts: list[list[Facts]], variants: list[Method]) -> list[list[list[Solution]]]:

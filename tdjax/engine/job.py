@@ -1,10 +1,14 @@
 """A job: one method on one chain, with some feature matrices, as the arrays that a device reads."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
 import jax
+import numpy as np
+from jax import Array
 
+from tdjax.engine import bits
+from tdjax.engine.clock import Clock
 from tdjax.engine.intervals import Design
 from tdjax.engine.law import Law
 from tdjax.engine.own_statistics import Own
@@ -13,14 +17,19 @@ from tdjax.engine.sampler import Sampler
 from tdjax.engine.statistics import Form, MeanShift
 from tdjax.methods.rule import Rule
 
+# The axes that come first in each array of a field. The definition of a run sees neither.
+T = TypeVar("T")
+ByMatrix: TypeAlias = Annotated[T, "matrix"]
+ByVariant: TypeAlias = Annotated[T, "matrix", "variant"]
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Shared:
-    """What all runs, matrices and variants have in common."""
+    """What all runs, matrices and variants of a job have in common."""
 
     sampler: Sampler
-    start: Law
+    start: Law  # of the first state
     rule: Rule  # without the numbers that are swept
     own: Own
     available: Any  # (states, actions), if the step reads `next_actions`
@@ -30,41 +39,64 @@ class Shared:
     iterates: bool = field(metadata={"static": True})  # as in Method
     has_sup_norm: bool = field(metadata={"static": True})
     slots: int = field(metadata={"static": True})  # for a tail average's windows; 0 without one
-    sparse_step: bool = field(metadata={"static": True})  # whether it touches only some of θ
-    carries_phi: bool = field(metadata={"static": True})  # rather than look it up twice
+    # Whether a step changes only the weights of the features that are not zero.
+    sparse_step: bool = field(metadata={"static": True})
+    # Whether a step keeps φ(s′) for the next one, which saves looking it up again as φ(s).
+    carries_phi: bool = field(metadata={"static": True})
 
 
 class Aim(NamedTuple):
-    """What an output is measured against."""
+    """What a method's output is measured against."""
 
     errors: dict[str, Form]
     theta_star: Any  # for the user's own statistics, and for intervals
 
 
-class Matrix(NamedTuple):
-    """A feature matrix, and what is measured with it."""
+class Time(NamedTuple):
+    now: Clock
+    phase: Any  # the step, modulo the thinning
 
-    features: Any  # (states, d), the tables of a sparse one, or None
-    theta0: Any
-    theta0_scale: Any
-    aim: Aim | None  # None if each variant has its own
-    mean_shift: MeanShift | None
-    poisson: Poisson | None
+    @classmethod
+    def at(cls, step: int, rule: Rule) -> "Time":
+        return cls(Clock.at(step), np.uint32(step % int(rule.thin or 1)))
 
 
 class Job(NamedTuple):
     shared: Shared
-    matrices: Matrix  # each array has a first axis for them
-    swept: dict[str, Any]  # the rule's numbers, as (matrices, variants)
-    aims: Aim | None  # with the same two axes, if the variants have different fixed points
+    features: ByMatrix[Any]  # (states, d), the list of tables of a sparse matrix, or None
+    theta0: ByMatrix[Array]
+    theta0_scale: ByMatrix[Array | None]  # the standard deviations of a random θ_0
+    mean_shift: ByMatrix[MeanShift | None]
+    poisson: ByMatrix[Poisson | None]
+    matrix_aim: ByMatrix[Aim | None]  # if all variants have one fixed point
+    variant_aim: ByVariant[Aim | None]  # if they do not
+    swept: ByVariant[dict[str, Any]]  # the numbers of the rule
+    time: Time  # at which a device call begins
+    key: Any = None  # A device call fills in these two, by `with_runs`.
+    run: Annotated[Any, "run"] = None
 
-    def only(self, matrices: list[int]) -> "Job":
-        return Job(self.shared, *jax.tree.map(lambda x: x[matrices], self[1:]))
+    def with_runs(self, seed: Array, runs: Array) -> "Job":
+        return self._replace(key=bits.key_of(seed), run=runs)
 
     @property
-    def members(self) -> int:
-        """The learners on each run's path."""
+    def learners(self) -> int:
+        """How many learn from each run's path: one for each matrix and variant."""
         return self.swept["scale"].size
+
+    @property
+    def rule(self) -> Rule:
+        return self.shared.rule.with_swept(self.swept)
+
+    @property
+    def aim(self) -> Aim:
+        aim = self.variant_aim or self.matrix_aim
+        assert aim is not None
+        return aim
+
+
+AXES = tuple(
+    getattr(kind, "__metadata__", ()) for kind in get_type_hints(Job, include_extras=True).values()
+)
 
 
 class Place(NamedTuple):

@@ -1,10 +1,8 @@
 """Cutting an experiment into jobs."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import groupby, product
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,36 +12,141 @@ from tdjax.engine import noise
 from tdjax.engine.batches import Batches
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.intervals import Design
-from tdjax.engine.job import Aim, Job, Matrix, Place, Shared
+from tdjax.engine.job import Aim, Job, Place, Shared, Time
 from tdjax.engine.law import Law
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Sampler
 from tdjax.engine.statistics import Form, MeanShift
 from tdjax.engine.stops import Timeline
+from tdjax.kernel.loop import Tree
 from tdjax.kernel.tuning import MOST_ACROSS
-from tdjax.methods.method import Method
 from tdjax.methods.numerics.sparse_rows import tables_of
 from tdjax.methods.rule import Rule
 from tdjax.problem.algebra import linear
 from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.solutions import Solution
 
-SPARSE_COST = 16  # a non-zero costs about as much as this many dense features
 MOST_DENSIFIED = 64  # sparse features that a step on all of θ reads faster from a dense table
 
 
-def jobs_of(experiment: Experiment) -> Iterator[tuple[Place, Job, Timeline]]:
+def places_of(experiment: Experiment) -> Iterator[Place]:
     """One for each chain and method, or several if its matrices or variants cannot share code."""
+    for chain, method in np.ndindex(len(experiment.facts), len(experiment.methods)):
+        rules, variants = experiment.rules[chain][method], experiment.variants_by_method[method]
+        if _is_sparse(experiment, chain, method):
+            # Sparse arrays differ in size, so each matrix and each fixed point gets its own job.
+            matrix_kinds: list[object] = [*range(len(rules))]
+            by_variant = zip(*experiment.solutions[chain], strict=True)
+            variant_kinds = [[*map(id, solutions)] for solutions in by_variant]
+            groups = [*_spans(variants, variant_kinds)]
+        else:
+            matrix_kinds = [
+                (len(theta), _unswept(rule), jax.tree.structure(rule.swept))
+                for theta, rule in zip(experiment.theta0[chain], rules, strict=True)
+            ]
+            groups = [variants]
+        for matrices, group in product(_spans(range(len(rules)), matrix_kinds), groups):
+            yield Place(chain, matrices, group)
+
+
+def jobs_of(
+    experiment: Experiment, places: Iterable[Place] | None = None
+) -> Iterator[tuple[Place, Job, Timeline]]:
+    """The job and its timeline at each of `places`: by default all those of `places_of`."""
     aim = cache(partial(_aim, experiment))  # Methods with one fixed point share its forms.
-    for chain, by_method in enumerate(experiment.rules):
-        first = 0
-        for method, rules in zip(experiment.methods, by_method, strict=True):
-            variants = range(first, first := first + len(rules[0].scale))
-            part = _Part(experiment, chain, variants, method, rules, aim)
-            for place in part.places():
-                with one_blas_thread():
-                    job, timeline = part.job(place)
-                yield place, job, timeline
+    for place in places_of(experiment) if places is None else places:
+        with one_blas_thread():
+            job, timeline = _job(experiment, place, aim)
+        yield place, job, timeline
+
+
+def _job(
+    experiment: Experiment, place: Place, aim: Callable[[Solution, bool], Aim]
+) -> tuple[Job, Timeline]:
+    (chain, matrices, variants), (index, own) = place.slices, experiment.method_at(place.variants)
+    method, is_sparse = experiment.methods[index], _is_sparse(experiment, chain, index)
+    facts, rules = experiment.facts[chain][matrices], experiment.rules[chain][index][matrices]
+    theta0, scales = experiment.theta0[chain][matrices], experiment.theta0_scale
+    solutions = [row[variants] for row in experiment.solutions[chain][matrices]]
+    one_aim = all(each is row[0] for row in solutions for each in row)
+    has_proof, iid = "proof" in experiment.record, experiment.sampling == "iid"
+
+    def stacked(trees: Iterable[Tree]) -> Tree:
+        return jax.tree.map(partial(_stack, experiment.dtype), *trees)
+
+    def aims(solutions: Iterable[Solution]) -> Aim:
+        return stacked(aim(each, is_sparse) for each in solutions)
+
+    def swept(rule: Rule) -> Tree:
+        return jax.tree.map(lambda x: np.full(len(rule.scale), x, float)[own], rule.swept)
+
+    rule = rules[0].staged(len(theta0[0]), experiment.steps, experiment.dtype)
+    times, options = experiment.checkpoints, experiment.intervals
+    batches = options and Batches.of(times, options.burn_in, options.batches)
+    timeline = Timeline.of(times, experiment.stops, rule.average == "tail", batches)
+    job = Job(
+        shared=_shared(experiment, place, rule, timeline, is_sparse),
+        features=stacked(
+            _table(x.phi, is_sparse) if method.takes_features else None for x in facts
+        ),
+        theta0=stacked(theta0),
+        theta0_scale=stacked(scales[chain][matrices]) if scales else None,
+        mean_shift=stacked(map(MeanShift.of, facts)) if rule.adjust_mean else None,
+        poisson=stacked(Poisson.of(each, iid) for each in facts) if has_proof else None,
+        matrix_aim=aims(row[0] for row in solutions) if one_aim else None,
+        variant_aim=None if one_aim else stacked(map(aims, solutions)),
+        swept=stacked(map(swept, rules)),
+        time=Time.at(0, rule),
+    )
+    return job, timeline
+
+
+def _shared(
+    experiment: Experiment, place: Place, rule: Rule, timeline: Timeline, is_sparse: bool
+) -> Shared:
+    (index, _), mrp = experiment.method_at(place.variants), experiment.mrps[place.chain]
+    method, iid, dtype = experiment.methods[index], experiment.sampling == "iid", experiment.dtype
+    reads = rule.update.reads | ({"action", "ratio"} if "path" in experiment.record else set())
+    available = np.ones((mrp.n_states, 1), bool) if mrp.available is None else mrp.available
+    # Carrying φ pays only where the kernel would have to transpose its rows twice.
+    dim = len(experiment.theta0[place.chain][place.matrices.start])
+    few = dim <= MOST_ACROSS and len(place.matrices) * len(place.variants) <= 4
+    options, batches = experiment.intervals, timeline.batches
+    is_random = experiment.theta0_scale is not None
+    return Shared(
+        sampler=Sampler.of(mrp, iid, dtype, reads),
+        start=Law.of_vector(experiment.start_laws[place.chain]),
+        rule=_unswept(rule),
+        own=experiment.staged_own[dim],
+        available=available if "next_actions" in reads else None,
+        normal=noise.quantile_table().astype(dtype) if is_random else None,
+        intervals=options and batches and Design.of(options, batches.slots, dtype),
+        record=experiment.record,
+        iterates=method.iterates,
+        has_sup_norm="sup_norm" in experiment.statistics,
+        slots=timeline.windows.slots if timeline.windows else 0,
+        sparse_step=is_sparse and _steps_sparsely(experiment, place.chain, index),
+        carries_phi=few and method.takes_features and not (is_sparse or iid),
+    )
+
+
+def _is_sparse(experiment: Experiment, chain: int, method: int) -> bool:
+    """Whether the jobs of this method and chain keep their features and errors as sparse arrays."""
+    if not experiment.methods[method].takes_features:
+        return experiment.rules[chain][method][0].update.sparse
+    if not experiment.has_sparse_features[chain]:
+        return False
+    is_wide = max(map(len, experiment.theta0[chain])) > MOST_DENSIFIED
+    return is_wide or _steps_sparsely(experiment, chain, method)
+
+
+def _steps_sparsely(experiment: Experiment, chain: int, method: int) -> bool:
+    rules = experiment.rules[chain][method]
+    return "proof" not in experiment.record and all(rule.steps_sparsely for rule in rules)
+
+
+def _table(phi: np.ndarray | sparse.sparray, is_sparse: bool) -> Tree:
+    return tables_of(sparse.csr_array(phi)) if is_sparse else linear.dense(phi)
 
 
 def _aim(experiment: Experiment, solution: Solution, is_sparse: bool) -> Aim:
@@ -52,128 +155,13 @@ def _aim(experiment: Experiment, solution: Solution, is_sparse: bool) -> Aim:
     return Aim(forms, solution.theta_star if is_read else None)
 
 
-@dataclass(frozen=True)
-class _Part:
-    """One method on one chain."""
-
-    experiment: Experiment
-    chain: int
-    variants: range
-    method: Method
-    rules: list[Rule]  # by matrix
-    aim: Callable[[Solution, bool], Aim]
-
-    @property
-    def can_step_sparsely(self) -> bool:
-        needs_all = "proof" in self.experiment.record
-        return not needs_all and all(rule.steps_sparsely for rule in self.rules)
-
-    @cached_property
-    def dims(self) -> list[int]:
-        """Of θ, by matrix."""
-        return [*map(len, self.experiment.theta0[self.chain])]
-
-    @cached_property
-    def is_sparse(self) -> bool:
-        """Whether the features and the errors' forms are kept sparse."""
-        if not self.method.takes_features:
-            return self.rules[0].update.sparse
-        if not self.can_step_sparsely and max(self.dims) <= MOST_DENSIFIED:
-            return False
-        matrices = (facts.phi for facts in self.experiment.facts[self.chain])
-        return all(SPARSE_COST * (phi != 0).sum() < np.prod(phi.shape) for phi in matrices)
-
-    def places(self) -> Iterator[Place]:
-        """Sparse arrays differ in size, so sparse matrices and fixed points go one to a job."""
-
-        def matrix_kind(index: int) -> Any:
-            rule = self.rules[index]
-            shared = self.dims[index], _unswept(rule), jax.tree.structure(rule.swept)
-            return index if self.is_sparse else shared
-
-        def variant_kind(index: int) -> Any:
-            by_matrix = self.experiment.solutions[self.chain]
-            return self.is_sparse and [id(row[index]) for row in by_matrix]
-
-        matrices = _spans(range(len(self.rules)), matrix_kind)
-        for spans in product(matrices, _spans(self.variants, variant_kind)):
-            yield Place(self.chain, *spans)
-
-    def job(self, place: Place) -> tuple[Job, Timeline]:
-        experiment, (_, matrices, variants) = self.experiment, place.slices
-        dim = self.dims[matrices.start]
-        rule = self.rules[matrices.start].staged(dim, experiment.steps, experiment.dtype)
-        times, options = experiment.checkpoints, experiment.intervals
-        batches = options and Batches.of(times, options.burn_in, options.batches)
-        timeline = Timeline.of(times, experiment.stops, rule.average == "tail", batches)
-        solutions = [row[variants] for row in experiment.solutions[self.chain][matrices]]
-        one_aim = all(each is row[0] for row in solutions for each in row)
-        stacked = partial(_stacked, experiment.dtype)
-
-        def of_matrix(index: int, row: list[Solution]) -> tuple[Matrix, dict, Aim | None]:
-            aims = [self.aim(each, self.is_sparse) for each in (row[:1] if one_aim else row)]
-            own = np.subtract(place.variants, self.variants.start)
-            swept = jax.tree.map(
-                lambda x: np.full(len(self.variants), x, float)[own], self.rules[index].swept
-            )
-            if one_aim:
-                return self._matrix(index, aims[0]), swept, None
-            return self._matrix(index, None), swept, jax.tree.map(stacked, *aims)
-
-        arrays = jax.tree.map(stacked, *map(of_matrix, place.matrices, solutions))
-        return Job(self._shared(place, rule, timeline), *arrays), timeline
-
-    def _shared(self, place: Place, rule: Rule, timeline: Timeline) -> Shared:
-        experiment, mrp = self.experiment, self.experiment.mrps[self.chain]
-        iid, dtype = experiment.sampling == "iid", experiment.dtype
-        reads = rule.update.reads | ({"action", "ratio"} if "path" in experiment.record else set())
-        available = np.ones((mrp.n_states, 1), bool) if mrp.available is None else mrp.available
-        # Carrying φ pays only where the kernel would have to transpose its rows twice.
-        dim = self.dims[place.matrices.start]
-        few = dim <= MOST_ACROSS and len(place.matrices) * len(place.variants) <= 4
-        options, batches = experiment.intervals, timeline.batches
-        is_random = experiment.theta0_scale is not None
-        return Shared(
-            sampler=Sampler.of(mrp, iid, dtype, reads),
-            start=Law.of_vector(experiment.start_laws[self.chain]),
-            rule=_unswept(rule),
-            own=experiment.staged_own[dim],
-            available=available if "next_actions" in reads else None,
-            normal=noise.quantile_table().astype(dtype) if is_random else None,
-            intervals=options and batches and Design.of(options, batches.slots, dtype),
-            record=experiment.record,
-            iterates=self.method.iterates,
-            has_sup_norm="sup_norm" in experiment.statistics,
-            slots=timeline.windows.slots if timeline.windows else 0,
-            sparse_step=self.is_sparse and self.can_step_sparsely,
-            carries_phi=few and self.method.takes_features and not (self.is_sparse or iid),
-        )
-
-    def _matrix(self, index: int, aim: Aim | None) -> Matrix:
-        experiment, facts = self.experiment, self.experiment.facts[self.chain][index]
-        scale, iid = experiment.theta0_scale, experiment.sampling == "iid"
-        poisson = Poisson.of(facts, iid) if "proof" in experiment.record else None
-        features: Any = None
-        if self.method.takes_features:
-            phi = facts.phi
-            features = tables_of(sparse.csr_array(phi)) if self.is_sparse else linear.dense(phi)
-        return Matrix(
-            features=features,
-            theta0=experiment.theta0[self.chain][index],
-            theta0_scale=None if scale is None else scale[self.chain][index],
-            aim=aim,
-            mean_shift=MeanShift.of(facts) if self.rules[index].adjust_mean else None,
-            poisson=poisson,
-        )
-
-
-def _spans(indices: range, kind: Callable[[int], Any]) -> Iterator[range]:
-    """The stretches of neighbours that are of one kind."""
-    for _, (first, *others) in groupby(indices, kind):
+def _spans(indices: range, kinds: Sequence[object]) -> Iterator[range]:
+    """The stretches of neighbouring indices whose `kinds` are equal."""
+    for _, (first, *others) in groupby(indices, kinds.__getitem__):
         yield range(first, first + 1 + len(others))
 
 
-def _stacked(dtype: Any, *arrays: Any) -> np.ndarray:
+def _stack(dtype: type, *arrays: np.ndarray) -> np.ndarray:
     stack = np.stack(arrays)
     return stack.astype(dtype, copy=False) if stack.dtype.kind == "f" else stack
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine import bits
-from tdjax.engine.advance import Stretch, checked_engine, usable_engine
+from tdjax.engine.advance import checked_engine, usable_engine
 from tdjax.engine.arguments import Statistic
 from tdjax.engine.cautions import warn_of_divergence
 from tdjax.engine.derivatives import by_engine, records
@@ -21,6 +21,7 @@ from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_na
 from tdjax.engine.keywords.dials import Dials
 from tdjax.engine.keywords.replacing import EVERY, Defined, replaced
 from tdjax.engine.partition import jobs_of
+from tdjax.kernel.loop import Stops
 from tdjax.methods.numerics.precision import has_float64
 from tdjax.problem.errors import InputError
 
@@ -32,7 +33,7 @@ MAX_RUNS = 2**32
 class Plan:
     """A checked experiment, as a pytree of arrays."""
 
-    jobs: list[tuple[Job, Stretch]]
+    jobs: list[tuple[Job, Stops]]
     dials: list[Dials]  # by job, as are the places and the engines
     steps: Any  # at the checkpoints, as floats
     places: tuple[Place, ...] = field(metadata={"static": True})
@@ -44,7 +45,7 @@ class Plan:
 
     @property
     def dims(self) -> list[int]:
-        return sorted({job.matrices.theta0.shape[-1] for job, _ in self.jobs})
+        return sorted({job.theta0.shape[-1] for job, _ in self.jobs})
 
     @property
     def dim(self) -> int:
@@ -52,7 +53,7 @@ class Plan:
 
     @property
     def dtype(self) -> np.dtype:
-        return self.jobs[0][0].matrices.theta0.dtype
+        return self.jobs[0][0].theta0.dtype
 
     def __repr__(self) -> str:
         names = ", ".join(dict.fromkeys(each.method for each in self.dials))
@@ -132,7 +133,7 @@ def prepare(
         raise InputError("dtype: JAX has float64 disabled. Work inside `with jax.enable_x64():`.")
     jobs, dials, places, engines, rows = [], [], [], [], len(experiment.checkpoints)
     for place, job, timeline in jobs_of(experiment):
-        jobs.append((job, Stretch.of(job, timeline.stops(-1, experiment.steps))))
+        jobs.append((job, timeline.stops(-1, experiment.steps)))
         dials.append(Dials.of(experiment, place, job))
         places.append(place)
         some = *jobs[-1], bits.seed_words(0), np.zeros(4096, np.uint32), rows, "kernel"
@@ -197,11 +198,11 @@ def rollout(
 @jax.jit
 def _rollout(plan: Plan, seed: Array, runs: Array, keywords: dict[str, Any]) -> dict[str, Array]:
     whole: dict[str, Array] = {}
-    for (job, stretch), dials, place, engine in zip(
+    for (job, stops), dials, place, engine in zip(
         plan.jobs, plan.dials, plan.places, plan.engines, strict=True
     ):
         job, defined = replaced(job, dials, keywords, place.slices[1])
-        found = records(len(plan.steps), engine, plan.horizon, job, stretch, seed, runs)
+        found = records(len(plan.steps), engine, plan.horizon, job, stops, seed, runs)
         for name, values in found.items():
             values = _nan_unless(defined, name, jnp.moveaxis(values, 0, 2))
             if name in VECTORS:  # NaN past the end of a shorter θ

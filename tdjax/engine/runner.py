@@ -11,11 +11,11 @@ from jax import Array
 from jax.extend.core import Jaxpr, subjaxprs
 
 from tdjax.engine import sizes
-from tdjax.engine.advance import Stretch, advance, first_state, usable_engine
+from tdjax.engine.advance import advance, first_state, usable_engine
 from tdjax.engine.devices import SPLIT, Devices
-from tdjax.engine.job import Job
+from tdjax.engine.job import Job, Time
 from tdjax.engine.stops import Timeline
-from tdjax.kernel.loop import Control, Tree
+from tdjax.kernel.loop import Control, Stops, Tree
 
 # On a CPU these wait for XLA's other threads, so a call on every thread at once would hang.
 POOLED = {"cholesky", "eig", "eigh", "fft", "lu", "qr", "schur", "svd", "triangular_solve"}
@@ -54,13 +54,13 @@ class Runner:
     def must_run_alone(self) -> bool:
         if self.engine != "scan":
             return False
-        with jax.enable_x64(self.job.matrices.theta0.dtype == np.float64):
+        with jax.enable_x64(self.job.theta0.dtype == np.float64):
             program = _call.trace(*self._arguments(range(1), -1, 0, None)).jaxpr
         return _uses_pool(program.jaxpr)
 
     def stretch_steps(self, runs: int) -> int:
         memory = jax.tree.leaves(self._carries[1].learner.memory)
-        remembered = sum(x.size for x in memory) // self.job.members
+        remembered = sum(x.size for x in memory) // self.job.learners
         return sizes.stretch_steps(self.job, runs // self.devices.size, remembered, self.engine)
 
     def call(
@@ -80,23 +80,21 @@ class Runner:
         return own == [(x.shape[1:], x.dtype) for x in carries]
 
     def _arguments(self, runs: range, after: int, until: int, carries: list[Any] | None) -> tuple:
-        timeline, devices, stretch = self.timeline, self.devices, self._stretch(after, until)
+        timeline, devices = self.timeline, self.devices
+        job = self._job._replace(time=Time.at(max(after, 0), self.job.shared.rule))
         goes_on = until < timeline.checkpoints[-1]
         control = Control(np.int32(len(runs)), np.bool_(after >= 0), goes_on)
         numbers = (runs.start + np.arange(self.capacity)).astype(np.uint32)
         if devices.size > 1:
             numbers = devices.put(numbers, SPLIT)
         state = jax.tree.unflatten(jax.tree.structure(self._carries), self._placed(carries))
-        copied = self._job, stretch, self.seed, control
+        copied = job, self._stops(after, until), self.seed, control
         return copied, (numbers, state), timeline.rows, self.engine, devices
 
     @cached_property
-    def _stretch(self) -> Callable[[int, int], Stretch]:
+    def _stops(self) -> Callable[[int, int], Stops]:
         """Most calls take the same steps as the last, with other runs."""
-        job, stops = self.job, self.timeline.stops
-        return lru_cache(4)(
-            lambda after, until: Stretch.of(job, stops(after, until), max(after, 0))
-        )
+        return lru_cache(4)(self.timeline.stops)
 
     def _placed(self, carries: list[Any] | None) -> list[Any]:
         """On the devices, and as long as the capacity."""
@@ -113,7 +111,7 @@ class Runner:
     @cached_property
     def _shapes(self) -> tuple[Tree, Tree]:
         """Of one run's carries, and of its record at one checkpoint."""
-        with jax.enable_x64(self.job.matrices.theta0.dtype == np.float64):
+        with jax.enable_x64(self.job.theta0.dtype == np.float64):
             return first_state.eval_shape(self.job)
 
     @property
@@ -133,8 +131,8 @@ def _uses_pool(jaxpr: Jaxpr) -> bool:
 @partial(jax.jit, static_argnames=("rows", "engine", "devices"))
 def _call(copied: Any, split: Any, rows: int, engine: str, devices: Devices) -> Any:
     def on_one_device(copied: Any, split: Any) -> Any:
-        (job, stretch, seed, control), (runs, carries) = copied, split
+        (job, stops, seed, control), (runs, carries) = copied, split
         own = control._replace(runs=control.runs - devices.position() * len(runs))
-        return advance(job, stretch, seed, runs, carries, own, rows=rows, engine=engine, threads=1)
+        return advance(job, stops, seed, runs, carries, own, rows=rows, engine=engine, threads=1)
 
     return devices.map(on_one_device)(copied, split)

@@ -40,9 +40,9 @@ def task_runs(runs: int, workers: int, capacity: int) -> int:
 
 def stretch_steps(job: Job, runs: int, remembered: int, engine: str) -> int:
     """For so many runs on each device, whose learners each have so many numbers of memory."""
-    features, members = job.matrices.features, runs * job.members
-    dim = job.matrices.theta0.shape[1]
-    cost = dim + 4 + max(remembered, dim**2 * (job.matrices.poisson is not None))
+    features, members = job.features, runs * job.learners
+    dim = job.theta0.shape[1]
+    cost = dim + 4 + max(remembered, dim**2 * (job.poisson is not None))
     touches_all = job.shared.own.peaks or job.swept.keys() & {"radius", "shrinkage"}
     if job.shared.sparse_step and not touches_all:
         columns = features and features[0].columns

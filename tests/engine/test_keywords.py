@@ -73,7 +73,7 @@ def test_traced_keywords_give_the_runs_of_a_new_plan():
 def readings(job, dials, keywords):
     """The numbers of a job's rule, its errors at one θ, and which of those are defined."""
     job, defined = replaced(job, dials, keywords, slice(0, 1))
-    aims = job.aims or jax.tree.map(lambda x: x[:, None], job.matrices.aim)
+    aims = job.variant_aim or jax.tree.map(lambda x: x[:, None], job.matrix_aim)
     errors = jax.vmap(jax.vmap(lambda aim: {k: f(jnp.arange(2.0)) for k, f in aim.errors.items()}))
     return (job.swept, errors(aims)), defined
 

@@ -11,8 +11,9 @@ from jax.sharding import PartitionSpec as P
 
 import tdjax
 from tdjax.engine import bits
-from tdjax.engine.advance import Stretch, advance
+from tdjax.engine.advance import advance
 from tdjax.engine.clock import Clock
+from tdjax.engine.job import Time
 from tdjax.engine.stops import Timeline
 from tdjax.kernel import call
 from tdjax.kernel.loop import Control
@@ -95,17 +96,10 @@ def test_steps_past_2_to_the_32_count_correctly(engine):
     begin, count, runs, seed = 2**32 - 22, 50, jnp.arange(4, dtype="uint32"), np.zeros(2, "uint32")
     mrp = tdjax.MRP(np.full((2, 2), 0.5), [0, 1], gamma=0)
     method = td(lambda t: abs(t - begin + 1) / 100, "last")
-    job, _ = tdjax.prepare(mrp, [1, 1], method, steps=begin + count, start=1, record="theta").jobs[
-        0
-    ]
+    plan = tdjax.prepare(mrp, [1, 1], method, steps=begin + count, start=1, record="theta")
+    job = plan.jobs[0][0]._replace(time=Time(Clock.at(begin), np.uint32(0)))
     stops = Timeline.of(np.array([begin + count]), 1, tail=False).stops(begin, begin + count)
-    arguments = (
-        Stretch.of(job, stops, begin),
-        seed,
-        runs,
-        (None, None),
-        Control(np.int32(4), np.False_, np.False_),
-    )
+    arguments = stops, seed, runs, (None, None), Control(np.int32(4), np.False_, np.False_)
     theta = advance(job, *arguments, rows=1, engine=engine)[1]["theta"].ravel()
 
     state, expected = jnp.ones(4, "uint32"), np.zeros(4)

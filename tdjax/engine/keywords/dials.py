@@ -51,7 +51,7 @@ class Dials:
     @classmethod
     def of(cls, experiment: Experiment, place: Place, job: Job) -> Self:
         chain, matrices, _ = place.slices
-        index, variants = _within_method(experiment, place)
+        index, variants = experiment.method_at(place.variants)
         method, facts = experiment.methods[index], experiment.facts[chain][matrices]
         used = [inputs for _, inputs in experiment.resolved[chain][index][matrices]]
         recipe = Recipe.of(method, facts[0], used, variants, experiment.dtype)
@@ -77,7 +77,7 @@ class Dials:
             equations = replace(equations, fixed_point=function)
         if equations and movers:
             bases = jax.tree.map(lambda *x: np.stack(x), *map(Basis.of, facts, solutions))
-            if isinstance(job.matrices.features, list):
+            if isinstance(job.features, list):
                 dense = np.stack([linear.dense(each.phi) for each in facts])
 
         dials = cls(
@@ -97,13 +97,6 @@ class Dials:
             refusals=tuple(refusals.items()),
         )
         return jax.tree.map(lambda x: in_precision(experiment.dtype, x), dials)
-
-
-def _within_method(experiment: Experiment, place: Place) -> tuple[int, slice]:
-    """The job's method, and which of that method's variants it has."""
-    starts = np.cumsum([0, *(len(rules[0].scale) for rules in experiment.rules[place.chain])])
-    index = int(np.searchsorted(starts, place.variants.start, "right")) - 1
-    return index, slice(place.variants.start - starts[index], place.variants.stop - starts[index])
 
 
 def _aim_of(solution: Solution) -> Solution:

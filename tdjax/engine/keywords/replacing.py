@@ -54,8 +54,7 @@ def _with_start(job: Job, drawn: Array | None, mean: Array, scale: Array | None)
         kept = drawn | ~scale.any(axis=1, keepdims=True)  # A fixed start is taken as it is.
         mean, scale = mean * kept, scale * kept
     normal = None if scale is None else jnp.asarray(noise.quantile_table(), mean.dtype)
-    matrices = job.matrices._replace(theta0=mean, theta0_scale=scale)
-    return job._replace(shared=replace(job.shared, normal=normal), matrices=matrices)
+    return job._replace(shared=replace(job.shared, normal=normal), theta0=mean, theta0_scale=scale)
 
 
 def _lstd_resized(job: Job, phi: Array) -> Job:
@@ -85,31 +84,31 @@ def _aimed(
 ) -> tuple[Job, Defined]:
     """With its errors measured from the new θ*. `phi` is None if the features stay."""
     assert dials.equations
-    shared, matrices, bases = job.shared, job.matrices, dials.bases
+    shared, bases = job.shared, dials.bases
     if phi is None:
-        phi = matrices.features if dials.dense is None else dials.dense
+        phi = job.features if dials.dense is None else dials.dense
     else:
         bases = jax.vmap(dials.equations.basis)(phi)
-        shared, matrices = replace(shared, sparse_step=False), matrices._replace(features=phi)
+        job = job._replace(shared=replace(shared, sparse_step=False), features=phi)
     assert bases
     one_aim = not movers.keys() & dials.positions
     movers = {name: x[:, :1] if one_aim else x for name, x in movers.items()}
     by_variant = jax.vmap(dials.equations.aim, (None, None, 0), axis_size=1 if one_aim else None)
     aims, defined = jax.vmap(by_variant)(phi, bases, movers)
 
-    if matrices.mean_shift:
+    if job.mean_shift:
         follow = jax.vmap(partial(_mean_shift, dials.equations.pi))
-        shift = follow(matrices.mean_shift, phi, aims.theta_star[:, 0])
-        matrices = matrices._replace(mean_shift=shift)
+        shift = follow(job.mean_shift, phi, aims.theta_star[:, 0])
+        job = job._replace(mean_shift=shift)
     if shared.intervals:
         defined |= dict.fromkeys(intervals.VARIABLES, defined["param_error"])
-    solved, before = defined.pop("theta_star"), job.aims or matrices.aim
-    if before and before.theta_star is not None:
+    solved = defined.pop("theta_star")
+    if job.aim.theta_star is not None:
         defined |= dict.fromkeys(shared.own.names, solved)
     else:
         aims = aims._replace(theta_star=None)
-    matrices = matrices._replace(aim=jax.tree.map(lambda x: x[:, 0], aims) if one_aim else None)
-    return Job(shared, matrices, job.swept, None if one_aim else aims), defined
+    matrix_aim = jax.tree.map(lambda x: x[:, 0], aims) if one_aim else None
+    return job._replace(matrix_aim=matrix_aim, variant_aim=None if one_aim else aims), defined
 
 
 def _mean_shift(pi: Array, old: MeanShift, phi: Array, theta_star: Array) -> MeanShift:

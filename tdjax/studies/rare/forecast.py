@@ -71,7 +71,7 @@ class MeanDynamics(NamedTuple):
         # An early leap can matter, and yet be forecast to fade.
         phi, reward, next_phi = row(self.means, state)
         z = Transition(phi, reward, 1.0, next_phi)
-        theta = learner.step(run.inputs.rule, z, row(run.gains, stage.first)).last
+        theta = learner.step(run.job.rule, z, row(run.gains, stage.first)).last
         return Scores([value, dot(theta, theta)])
 
 

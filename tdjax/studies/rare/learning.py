@@ -60,9 +60,9 @@ class Reading(NamedTuple):
 
 def _begin(inputs: Inputs, _: tuple) -> Pupil:
     run, start = inputs.course.run, inputs.course.wide_start
-    theta0, widened = run.inputs.matrix.theta0, jnp.ones(())
+    theta0, widened = run.job.theta0, jnp.ones(())
     if start is not None:
-        offset, widened = start.draw(run.inputs.job.normal, inputs.key, inputs.run)
+        offset, widened = start.draw(run.job.shared.normal, inputs.key, inputs.run)
         theta0 += offset
     return Pupil(run.begin(theta0), 1 / widened, widened)
 
@@ -71,7 +71,7 @@ def _step(inputs: Inputs, pupil: Pupil, earlier: tuple) -> tuple[Pupil, None]:
     (tick,), (edges, run, _, jumps, _) = earlier, inputs.course
     e = row(edges, inputs.own(inputs.path, tick - inputs.tick))
     move = Move(e.left, e.reward, e.discount, e.entered, e.entered, e.ratio, e.action)
-    sampler = run.inputs.job.sampler
+    sampler = run.job.shared.sampler
     move, density = jumps.added(sampler, inputs.key, tick, inputs.split, move, inputs.run)
     carry = run.step(tick, pupil.carry, move)
     return Pupil(carry, pupil.weight / density[1], pupil.widened * density[0]), None

@@ -10,8 +10,8 @@ from jax import Array
 
 from tdjax.engine import definition
 from tdjax.engine.clock import Clock
-from tdjax.engine.definition import Inputs, Student, Time
-from tdjax.engine.job import Aim, Shared
+from tdjax.engine.definition import VariantState
+from tdjax.engine.job import AXES, Aim, Job, Shared, Time
 from tdjax.engine.law import Law
 from tdjax.engine.partition import jobs_of
 from tdjax.engine.sampler import Move
@@ -31,7 +31,7 @@ ZERO = np.uint32(0)
 
 
 class Carry(NamedTuple):
-    student: Student
+    student: VariantState
     rewards: Array | None  # their sum, if the method adjusts the mean
 
 
@@ -40,7 +40,7 @@ class Carry(NamedTuple):
 class Run:
     """Its functions handle one run."""
 
-    inputs: Inputs
+    job: Job
     gains: Gains  # by tick
     steps: Any
     statistic: str = field(metadata={"static": True})
@@ -50,27 +50,27 @@ class Run:
     def of(cls, event: Event) -> Self:
         with float64_device():
             ((_, job, _),) = jobs_of(event.experiment)
-        matrix = jax.tree.map(lambda x: x[0], job.matrices)
+        job = Job(*map(_first, job, AXES))
         # Errors share a name, and so their compiled code, unless a shift tells them apart.
         name = "error" if event.is_error and not event.mean_shift else event.statistic
         errors = {name: Form.of(event.quadratic, keep_sparse=False)} if event.is_error else {}
-        matrix = matrix._replace(
-            features=padded(event.phi, STATES_ROOM) if event.takes_features else None,
-            theta0_scale=None,
-            aim=Aim(errors, matrix.aim.theta_star),
-        )
         # Every split copies all of θ, so a sparse step saves little. The gains hold the window.
         layout: Any = {"sparse_step": False, "carries_phi": False, "slots": 0}
-        shared = replace(_without_tables(job.shared), record=frozenset({"theta"}), **layout)
-        swept, start = jax.tree.map(lambda x: x[0, 0], job.swept), Time(Clock(ZERO, ZERO), ZERO)
-        inputs = Inputs(shared, start, (ZERO, ZERO), ZERO, matrix, swept, None)
+        job = job._replace(
+            shared=replace(_without_tables(job.shared), record=frozenset({"theta"}), **layout),
+            features=padded(event.phi, STATES_ROOM) if event.takes_features else None,
+            theta0_scale=None,
+            matrix_aim=Aim(errors, job.aim.theta_star),
+            key=(ZERO, ZERO),
+            run=ZERO,
+        )
         gains = jax.tree.map(lambda x: padded(x, TICKS_ROOM), event.gains)
-        return cls(inputs, gains, event.steps, name, event.running)
+        return cls(job, gains, event.steps, name, event.running)
 
     def shapes(self) -> Carry:
         """Those of a carry, which must be small enough to copy."""
         with float64_device():
-            shapes = jax.eval_shape(self.begin, self.inputs.matrix.theta0)
+            shapes = jax.eval_shape(self.begin, self.job.theta0)
         if (size := sum(x.size for x in jax.tree.leaves(shapes))) > MOST_CARRIED:
             raise InputError(
                 f"method: a run remembers {size:,} numbers, and a rare tail allows "
@@ -80,13 +80,13 @@ class Run:
         return shapes
 
     def begin(self, theta0: Array) -> Carry:
-        inputs = self.inputs._replace(matrix=self.inputs.matrix._replace(theta0=theta0))
-        student = definition.first_iterate(inputs, (inputs.start, self._walker))
-        return Carry(student, jnp.zeros(()) if inputs.matrix.mean_shift else None)
+        job = self.job._replace(theta0=theta0)
+        student = definition.first_iterate(job, (job.time, self._walker))
+        return Carry(student, jnp.zeros(()) if job.mean_shift else None)
 
     def step(self, tick: Array, carry: Carry, move: Move) -> Carry:
         now = Clock(jnp.uint32(0), tick - 1), row(self.gains, tick)
-        student, _ = definition.learn(self.inputs, carry.student, (now, move))
+        student, _ = definition.learn(self.job, carry.student, (now, move))
         return Carry(student, None if carry.rewards is None else carry.rewards + move.reward)
 
     def measure(self, carry: Carry) -> tuple[Array, Array]:
@@ -95,7 +95,7 @@ class Run:
         walker = self._walker._replace(
             rewards=None if carry.rewards is None else Sum.of(carry.rewards)
         )
-        values = definition.measure(self.inputs, (time, walker, carry.student), Marks(None, None))
+        values = definition.measure(self.job, (time, walker, carry.student), Marks(None, None))
         return values[self.statistic], values["theta"]
 
     def mean_reward(self, carry: Carry) -> Array:
@@ -104,14 +104,19 @@ class Run:
 
     def peak(self, carry: Carry) -> Array:
         """A running maximum before the end, when a method's own output need not be finite yet."""
-        job = self.inputs.job
-        rule = replace(job.rule, algorithm=replace(job.rule.update, output=None))
-        run = replace(self, inputs=self.inputs._replace(job=replace(job, rule=rule)))
+        shared = self.job.shared
+        rule = replace(shared.rule, algorithm=replace(shared.rule.update, output=None))
+        run = replace(self, job=self.job._replace(shared=replace(shared, rule=rule)))
         return run.measure(carry)[0]
 
     @property
     def _walker(self) -> definition.Walker:
-        return definition.first_state(self.inputs, ())
+        return definition.first_state(self.job, ())
+
+
+def _first(field: Any, axes: tuple[str, ...]) -> Any:
+    """A job's field for its first matrix and variant."""
+    return jax.tree.map(lambda x: x[(0,) * len(axes)], field) if axes else field
 
 
 def _without_tables(job: Shared) -> Shared:
