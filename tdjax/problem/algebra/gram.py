@@ -11,6 +11,7 @@ CROWDED = 32  # a row of Φ with more non-zeros than this
 ALWAYS_FORMED = 2000**2  # entries of a product
 MAX_FILL = 10  # entries of a larger product, for each non-zero of its factors
 SAMPLED_COLUMNS = 32
+LARGE_TABLE = 300  # dense indicators with more columns are multiplied as sparse ones
 
 
 class Gram(LinearOperator):
@@ -64,6 +65,8 @@ class Gram(LinearOperator):
         return np.sum([(left * right).sum(axis=0) for left, right in self._halves], axis=0)
 
     def tocsr(self) -> sparse.csr_array:
+        if not self.crowded.any():
+            return sparse.csr_array(self.phi.T @ (self.middle @ self.phi))
         return sparse.csr_array(sum(left.T @ right for left, right in self._halves))
 
     def toarray(self) -> np.ndarray:
@@ -90,6 +93,7 @@ class Gram(LinearOperator):
 def gram(phi: Any, middle: Any) -> Any:
     """ΦᵀMΦ for a sparse M: dense if Φ is, else sparse, or a `Gram` if it would fill in."""
     if not sparse.issparse(phi):
-        return phi.T @ (middle @ phi)
+        is_table = phi.shape[1] > LARGE_TABLE and np.count_nonzero(phi) <= len(phi)
+        return gram(sparse.csr_array(phi), middle).toarray() if is_table else phi.T @ (middle @ phi)
     product = Gram(phi, middle)
     return product if product.fills_in() else product.tocsr()

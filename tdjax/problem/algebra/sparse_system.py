@@ -79,17 +79,18 @@ class SparseSystem:
             "and too well connected to factorise. Use a smaller discount, or a smaller model."
         )
 
-    def _step_by_factors(self, residual: np.ndarray) -> np.ndarray:
-        def inverse(rhs: np.ndarray) -> np.ndarray:
-            x = np.empty(len(rhs))
-            x[self.order] = self.factors.solve(rhs[self.order])
-            return x
+    def by_factors(self, rhs: np.ndarray) -> np.ndarray:
+        """The solution for the sparse part of the matrix, unchecked."""
+        x = np.empty(len(rhs))
+        x[self.order] = self.factors.solve(rhs[self.order])
+        return x
 
+    def _step_by_factors(self, residual: np.ndarray) -> np.ndarray:
         if self.matrix is self.sparse_part:
-            return inverse(residual)
-        preconditioned = self.matrix @ linalg.LinearOperator(self.matrix.shape, inverse)
+            return self.by_factors(residual)
+        preconditioned = self.matrix @ linalg.LinearOperator(self.matrix.shape, self.by_factors)
         step, _ = linalg.lgmres(preconditioned, residual, rtol=1e-8, maxiter=4, inner_m=self.memory)
-        return inverse(step)
+        return self.by_factors(step)
 
 
 def _band_order(matrix: sparse.csr_array) -> tuple[np.ndarray, bool, float]:

@@ -19,6 +19,8 @@ KEPT_ENTRIES = 100_000_000  # of the squarings; at least the last 23 always fit
 MAX_DOUBLINGS = 1_000
 SCAN_WORK = 3e10  # multiplications allowed for following every start state of a large chain
 SCAN_WIDTH = 32
+MANY_STATES, MANY_STEPS = 300, 64  # below either, looking for a basis does not pay
+LEFT_OUT = 1e-12  # the share of a deviation that its basis may miss, which is about its rounding
 
 
 class Mixing(NamedTuple):
@@ -33,17 +35,30 @@ class Deviation(NamedTuple):
     steps: int
     matrix: np.ndarray
     log_norm: float  # log₂ of 2d(k)
+    basis: np.ndarray | None = None  # a few orthonormal columns that span the matrix's, if known
 
     @classmethod
     def of(cls, steps: int, matrix: np.ndarray, log_scale: float = 0.0) -> "Deviation":
-        norm = np.abs(matrix).sum(axis=1).max()
-        if norm == 0:
+        """`matrix` is overwritten."""
+        if (norm := _row_norm(matrix)) == 0:
             return cls(steps, matrix, -math.inf)
-        return cls(steps, matrix / norm, log_scale + math.log2(norm))
+        matrix /= norm
+        return cls(steps, matrix, log_scale + math.log2(norm))
 
     def then(self, other: "Deviation") -> "Deviation":
-        product = self.matrix @ other.matrix
-        return Deviation.of(self.steps + other.steps, product, self.log_norm + other.log_norm)
+        """The deviation after the steps of both.
+
+        After many steps only a few slow modes are left, and a basis of them makes this far cheaper.
+        """
+        basis = self.basis
+        if basis is None and self.steps >= MANY_STEPS and len(self.matrix) >= MANY_STATES:
+            basis = _few_modes(self.matrix)
+        if basis is None:
+            product = self.matrix @ other.matrix
+        else:
+            product = basis @ (basis.T @ self.matrix @ other.matrix)
+        after = Deviation.of(self.steps + other.steps, product, self.log_norm + other.log_norm)
+        return after._replace(basis=basis)
 
     @property
     def least_tau(self) -> float:
@@ -56,6 +71,19 @@ class Deviation(NamedTuple):
 
     def closes_proof(self, tau: float) -> bool:
         return self.steps > 0 and self.log_norm <= -self.steps / tau
+
+
+def _row_norm(matrix: np.ndarray) -> float:
+    return np.abs(matrix).sum(axis=1).max()
+
+
+def _few_modes(matrix: np.ndarray) -> np.ndarray | None:
+    """Orthonormal columns that span those of `matrix`, if a sixth as many are enough."""
+    sample = matrix @ np.random.default_rng(0).standard_normal((len(matrix), len(matrix) // 6))
+    vectors, sizes, _ = np.linalg.svd(sample, full_matrices=False)
+    rank = np.count_nonzero(sizes > LEFT_OUT * sizes[0])
+    basis = vectors[:, : rank + rank // 4 + 8]  # with a margin, since the sample is random
+    return basis if _row_norm(matrix - basis @ (basis.T @ matrix)) <= LEFT_OUT else None
 
 
 def dense_mixing(P: np.ndarray, pi: np.ndarray) -> Mixing:

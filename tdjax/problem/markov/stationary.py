@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from tdjax.problem.algebra.sparse_system import MAX_LU_WORK, QUICK_LU_WORK, SparseSystem
 from tdjax.problem.errors import InputError
 from tdjax.problem.markov.elimination import (
     DENSE_STATES,
@@ -13,14 +14,21 @@ from tdjax.problem.markov.elimination import (
 )
 
 AGREEMENT = 1e-9  # relative, in every state
+REFINEMENTS = 4
+DISTRUST = 1e-5  # the share of a state's flow that counts as rounded: it caps the condition number
 WEAK = 1e-4  # a jump this much rarer than its row's likeliest may be all that joins two blocks
 
 
 def stationary_law(P: sparse.csr_array) -> np.ndarray:
-    """Well-connected chains fill in but iterate quickly; rings and grids do the reverse."""
+    """π of an irreducible chain, by the first method that can vouch for its answer.
+
+    Iteration suits well-connected chains, LU suits grids, and elimination suits rings and queues.
+    """
     if P.shape[0] <= DENSE_STATES:
         return eliminate_dense(P.toarray())
     law = _iterate(P, rounds=4)
+    if law is None:
+        law = _factorise(P)
     if law is None:
         law = eliminate_sparse(P)
     if law is None:
@@ -32,6 +40,33 @@ def stationary_law(P: sparse.csr_array) -> np.ndarray:
             "Merge states, or study its nearly closed parts one at a time."
         )
     return law
+
+
+def _factorise(P: sparse.csr_array) -> np.ndarray | None:
+    """π by sparse LU. None if that is too costly or too inexact, or if elimination is as quick.
+
+    The best-connected state's weight is fixed at 1, and the balance equations give the others.
+    """
+    moves = without_diagonal(P)
+    exit_rate, is_free = moves.sum(axis=1), np.ones(P.shape[0], dtype=bool)
+    is_free[np.argmax(np.diff(moves.indptr) + np.bincount(moves.indices))] = False
+    balance = sparse.csr_array((sparse.diags_array(exit_rate) - moves).T)[is_free][:, is_free]
+    system = SparseSystem(balance, sparse.eye_array(balance.shape[0]), "P")
+    if not QUICK_LU_WORK < system.lu_work <= MAX_LU_WORK:
+        return None
+    law = np.where(is_free, 0.0, 1.0)
+    try:
+        for _ in range(REFINEMENTS):
+            # Opposite flows cancel edge by edge, which rounds far less than two totals would.
+            flows = sparse.diags_array(law) @ moves
+            net = flows.T - flows
+            law[is_free] += (step := system.by_factors(net.sum(axis=1)[is_free]))
+    except RuntimeError:  # A pivot rounded to 0, because the chain nearly splits.
+        return None
+    # The inverse has no negative entry, so it carries a bound on rounding to one on the error.
+    sizes = abs(net).sum(axis=1) + DISTRUST * law * exit_rate
+    error = np.abs(step) + np.abs(system.by_factors(np.finfo(float).eps * sizes[is_free]))
+    return law / law.sum() if (error < AGREEMENT * law[is_free]).all() else None
 
 
 def _iterate(P: sparse.csr_array, rounds: int) -> np.ndarray | None:

@@ -67,6 +67,17 @@ def test_the_scan_for_large_chains_is_valid_and_says_if_it_is_loose(monkeypatch,
     assert (found.t_mix, found.tight) == (exact.t_mix, tight)
 
 
+@pytest.mark.parametrize(
+    "build", [chains.boyan, chains.birth_death, lambda _: chains.grid_world(3, 50)]
+)
+def test_a_basis_of_slow_modes_changes_no_mixing_time(monkeypatch, build):
+    plain, find, bases = build(150).mixing, mixing._few_modes, []
+    monkeypatch.setattr(mixing, "MANY_STATES", 0)
+    monkeypatch.setattr(mixing, "_few_modes", lambda x: bases.append(find(x)) or bases[-1])
+    assert build(150).mixing == pytest.approx(plain, rel=1e-12)
+    assert any(basis is not None for basis in bases)
+
+
 def test_a_large_slow_chain_asks_for_tau():
     with pytest.raises(ValueError, match=r"5,000 states.*tau=\.\.\."):
         _ = chains.lazy_ring(5000).tau_mix

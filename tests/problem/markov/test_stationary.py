@@ -44,6 +44,19 @@ def test_a_grid_against_its_degrees():
     assert np.allclose(MRP(graph, 0, 0.9, normalize=True).stationary * degree.sum(), degree)
 
 
+@pytest.mark.parametrize(("link", "factorised"), [(1, True), (1e-4, True), (1e-17, False)])
+def test_lu_gives_a_grid_s_law_to_full_precision_or_not_at_all(monkeypatch, link, factorised):
+    monkeypatch.setattr(stationary, "QUICK_LU_WORK", 0)
+    path = sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(20, 20))
+    graph = sparse.coo_array(sparse.kronsum(path, path))
+    graph.data *= np.random.default_rng(0).uniform(0.5, 1.5, graph.nnz)  # not reversible
+    graph.data[(graph.row < 200) != (graph.col < 200)] *= link
+    mrp = MRP(graph, 0, 0.9, normalize=True)
+    law = stationary._factorise(mrp.chain.graph)
+    assert (law is not None) == factorised
+    assert law is None or np.allclose(law, mrp.stationary, rtol=1e-12, atol=0)
+
+
 def test_a_small_residual_is_not_trusted(monkeypatch):
     mrp, _ = joined(chains.garnet(1001), chains.garnet(1002), 1e-17)
     monkeypatch.setattr(stationary, "WEAK", 0)
