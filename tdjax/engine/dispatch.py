@@ -16,11 +16,12 @@ from tdjax.engine.runner import Runner
 from tdjax.engine.stops import Timeline
 from tdjax.engine.tasks import Journal, Piece, Task
 from tdjax.engine.trial import after_trial
-from tdjax.kernel.cpu import cores
+from tdjax.kernel.cpu import compiling_ahead, cores
 
 GROUP = 16  # feature matrices in one call on a CPU
 
 
+@compiling_ahead()
 def dispatch(
     experiment: Experiment,
     seed: int,

@@ -3,9 +3,10 @@
 import ctypes
 import os
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any
 
@@ -16,7 +17,7 @@ from tdjax.kernel.code import INT32, INT64, Code, Unsupported, Value
 from tdjax.kernel.source import Source
 
 HALT = 2**62  # A counter this high tells every thread to give up.
-COMPILING = threading.Lock()  # so that threads with one kernel compile it once
+COMPILER = ContextVar[Executor | None]("compiler", default=None)
 
 
 def cores() -> int:
@@ -35,6 +36,18 @@ def register_bytes() -> int:
     return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
 
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """Kernels that are traced inside compile at once, on another core, and not at first use."""
+    compiler = ThreadPoolExecutor(1)  # llvmlite lets one thread into LLVM at a time.
+    token = COMPILER.set(compiler)
+    try:
+        yield
+    finally:
+        COMPILER.reset(token)
+        compiler.shutdown(cancel_futures=True)
+
+
 class CpuKernel:
     def __init__(self, source: Source):
         self.source, code = source, Code(on_cpu=True)
@@ -51,9 +64,17 @@ class CpuKernel:
         self.thread_bytes = tiles.memory.scratch_bytes
         leading = "i64 %threads, ptr %counter, ptr noalias align 64 %scratch"
         self.text = code.module(f"void @kernel({leading}, {source.parameters})")
+        self._compiling = threading.Lock()
+        if compiler := COMPILER.get():
+            compiler.submit(lambda: self.function)
+
+    @property
+    def function(self) -> Callable[..., None]:
+        with self._compiling:  # The first thread compiles, and the others wait for it.
+            return self._compiled
 
     @cached_property
-    def function(self) -> Any:
+    def _compiled(self) -> Callable[..., None]:
         module, machine = self.source.optimised(self.text, *host())
         engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
@@ -64,8 +85,7 @@ class CpuKernel:
         return function
 
     def launch(self, _: Any, buffers: list[Any], threads: int) -> None:
-        with COMPILING:
-            function = self.function
+        function = self.function
         pointers, counter = [np.asarray(x).ctypes.data for x in buffers], np.zeros(8, np.int64)
 
         def work() -> None:

@@ -22,7 +22,7 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_ends_an_endless_job_with_its_progress
     file, (screen, terminal) = tmp_path / "run.nc", pty.openpty()
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from tdjax.views.cli import main; main()"
+        "from tdjax.__main__ import main; main()"
     )
     command = [sys.executable, "-c", script, "run", "garnet", "--steps", "1e13", "--out", file]
     job = subprocess.Popen(

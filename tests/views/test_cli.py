@@ -168,11 +168,23 @@ def test_bad_input_gets_one_message_and_status_2(cli, files, line, message):
     assert (status, out) == (2, "") and message in err and "Traceback" not in err
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "tdjax", "--help"]
+def printed_and_imported(line):
+    script = "import sys, atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
+    script += "from tdjax.__main__ import main; main()"
+    command = [sys.executable, "-c", script, *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "inspect" in done.stdout and "typer" in loaded and not loaded & {"jax", "numpy"}
+    return done.stdout, set(done.stderr.split())
+
+
+def test_help_loads_nothing_heavy():
+    printed, loaded = printed_and_imported("--help")
+    assert "inspect" in printed and "typer" in loaded and not loaded & {"jax", "numpy"}
+
+
+def test_run_loads_no_heavy_module_that_it_does_not_need():
+    printed, loaded = printed_and_imported("run garnet --steps 9 --runs 4")
+    heavy = {"scipy.stats", "scipy.optimize", "scipy.integrate", "optax", "matplotlib", "bs4"}
+    assert "potential 99%" in printed and "jax" in loaded and not loaded & heavy
 
 
 @pytest.mark.parametrize("line", ["run garnet --steps 9 --runs 4", "inspect garnet", "run --help"])
