@@ -1,16 +1,16 @@
 """From a problem and a method to their limit."""
 
 from dataclasses import replace
-from typing import Any
 
-import jax
 import numpy as np
 
+from tdjax.engine.arguments import FeatureMatrix
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.refusals import require_path
 from tdjax.limits import refusals
 from tdjax.limits.expansion import Expansion
 from tdjax.limits.limit import Limit, Variant
+from tdjax.limits.transitions import Transitions
 from tdjax.limits.update import Update
 from tdjax.limits.walk import Walk
 from tdjax.methods.family.td import td
@@ -21,14 +21,19 @@ from tdjax.methods.rule import Rule
 from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
+from tdjax.problem.mrp import MRP
 from tdjax.problem.solutions import Solution, given
-from tdjax.problem.solutions.average import AverageReward
 
 ANY_HORIZON = 10**6  # stands in where none is given; nothing that depends on it is reported
 
 
 def asymptotics(
-    mrp: Any, phi: Any, method: Any, sampling: str = "markov", *, steps: int | None = None
+    mrp: MRP,
+    phi: FeatureMatrix,
+    method: Method,
+    sampling: str = "markov",
+    *,
+    steps: int | None = None,
 ) -> Limit:
     """The `Limit` of one method on one problem: its noise Γ, covariances Λ and X, and bias B.
 
@@ -73,12 +78,13 @@ def _limit(experiment: Experiment, chain: int, matrix: int, index: int, has_hori
             raise InputError(
                 f"steps: {method!r} thins by a gap that the horizon sets. Pass steps=..."
             )
-        # An implicit step's own root moves with the stepsize. The limit is around where it ends.
+        # Implicit TD's root moves with the stepsize. The limit is around the root at η → 0.
         solution = method.solve(facts, {**method.on(facts).arguments, "stepsize": None})
         expansion = _expansion(facts, method, rule, solution, experiment.sampling == "iid")
     if solution.theta_star is None:
         solution = given(facts, expansion.root)
     spread = 0 if experiment.theta0_scale is None else experiment.theta0_scale[chain][matrix]
+    # A run that starts in a transient state changes weights that are never learned afterwards.
     strays = experiment.start_laws[chain][facts.stationary == 0].any()
     fixed_start = np.where((spread != 0) | strays, np.nan, experiment.theta0[chain][matrix])
     return Limit(expansion, Variant(method, rule, solution, fixed_start, lacks_horizon))
@@ -87,11 +93,8 @@ def _limit(experiment: Experiment, chain: int, matrix: int, index: int, has_hori
 def _expansion(
     facts: Facts, method: Method, rule: Rule, solution: Solution, iid: bool
 ) -> Expansion:
-    mrp, dim = facts.mrp, solution.dim
-    sees_restarts = method.own or isinstance(solution, AverageReward)
-    phi = facts.phi if method.takes_features else None
-    walk = Walk(mrp, phi, iid, rule.thin or 1, sees_restarts)
-    z = jax.tree.map(lambda field: field[0], walk.transitions([0]))
+    transitions = Transitions.of(facts, method, solution, iid)
+    walk, z, dim = Walk(transitions, rule.thin or 1), transitions.example, solution.dim
     if method.own:
         actions = len(z.next_actions)
         staged = staged_algorithm(rule.update, np.zeros(dim), actions, [*rule.numbers])

@@ -1,12 +1,9 @@
 """The problems and steps that have no limit, or none that can be shown or held."""
 
-from functools import partial
-
 import jax
 import numpy as np
 
 from tdjax.limits.expansion import Expansion
-from tdjax.limits.structure import degrees
 from tdjax.limits.update import Update
 from tdjax.limits.walk import Walk
 from tdjax.methods.algorithm import Transition
@@ -62,7 +59,7 @@ def require_whole_chain(method: Method, walk: Walk) -> None:
 
 
 def require_regular(method: Method, solution: Solution) -> None:
-    """What the fixed point alone rules out."""
+    """Refuse tied actions, a singular A and a trace of infinite variance."""
     if isinstance(solution, Optimal):
         _require_best_actions(method, solution)
     if method.own or not isinstance(solution, LinearSolution):
@@ -82,7 +79,7 @@ def require_regular(method: Method, solution: Solution) -> None:
 
 
 def require_stable(method: Method, expansion: Expansion) -> None:
-    """The inverse shows an eigenvalue that is too small to be seen in A."""
+    """A⁻¹ is checked too, as it shows an eigenvalue that is too small to be seen in A."""
     is_td = method.takes_features and not method.own
     fast = unstable_eigenvalue(expansion.live_A)
     slow = unstable_eigenvalue(linear.block(expansion.inverse, expansion.live))
@@ -106,8 +103,7 @@ def require_affine(method: Method, update: Update, z: Transition) -> None:
     if unknown := update.rule.update.reads & {"t", "uniform"}:
         reason = f"its step reads z.{min(unknown)}, so the transition does not decide its increment"
         raise no_limit(method, reason, "Put time in the stepsize, and chance in the model.")
-    step = partial(update.step, traces=np.zeros(0), z=z, eta=1.0)
-    if degrees(step, np.zeros(update.dim))[0] > 1:
+    if not update.is_affine(z):
         raise no_limit(
             method,
             "its step is not shown to be affine in θ",
@@ -118,7 +114,7 @@ def require_affine(method: Method, update: Update, z: Transition) -> None:
 def require_proportional(method: Method, update: Update, walk: Walk) -> None:
     """An increment that is affine in η is proportional to it if it is 0 at η = 0.
 
-    It is a polynomial in θ and the reward's noise, so one random point shows whether it is.
+    At η = 0 it is a polynomial in θ and the reward's noise, so one random point shows if it is 0.
     """
     draw = np.random.default_rng(0).normal
     theta, noise = draw(size=update.dim), draw(size=walk.hub) * bool(walk.mrp.noise)
@@ -131,15 +127,12 @@ def require_proportional(method: Method, update: Update, walk: Walk) -> None:
 
 
 def _idle_move(update: Update, x: jax.Array, z: Transition, noise: jax.Array) -> jax.Array:
-    return abs(update.step(x, x[:0], z._replace(reward=z.reward + noise), 0.0)[0]).sum()
+    return abs(update.increment(x, z._replace(reward=z.reward + noise), 0.0)).sum()
 
 
 def reward_variance(method: Method, update: Update, walk: Walk, z: Transition) -> float:
-    """Of the rewards' noise, or 0 if the step reads no reward."""
-    if walk.mrp.noise is None:
-        return 0.0
-    zeros = np.zeros(update.size), np.zeros(update.width - 1)
-    if not (degree := degrees(lambda r: update.step(*zeros, z._replace(reward=r), 1.0)[0], 0.0)):
+    """The variance of the rewards' noise, or 0 if the step reads no reward."""
+    if walk.mrp.noise is None or not (degree := update.reward_degree(z)):
         return 0.0
     if degree > 1:
         reason = "the rewards have noise, and its step is not shown to be affine in the reward"
@@ -150,7 +143,7 @@ def reward_variance(method: Method, update: Update, walk: Walk, z: Transition) -
 
 
 def _require_best_actions(method: Method, solution: Optimal) -> None:
-    """Only in the states whose maximum some update reads."""
+    """Refuse a tie for the best action, in any state whose maximum some update reads."""
     q, owner = solution.theta_star, solution.owner
     best = q >= np.maximum.reduceat(q, solution.first)[owner] - TIE * np.abs(q).max()
     tied = (np.bincount(owner, best) > 1) & (solution.stationary @ solution.moves > 0)

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax import Array, lax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+from jax.typing import ArrayLike
 
 from tdjax.kernel.program import CALLS, IDENTITIES
 
-# These are linear in their floats together. An index or a condition that varies is caught where
-# it is made, since no operation from floats to integers is listed.
+T = TypeVar("T")
+
+# Operations that are linear in all of their floats at once. An index or a condition that depends on
+# the argument has infinite degree, since no operation from floats to integers is listed.
 LINEAR = {
     *("add", "add_any", "sub", "neg", "reduce_sum", "cumsum", "select_n", "broadcast_in_dim"),
     *("reshape", "squeeze", "transpose", "rev", "tile", "pad", "concatenate", "stack", "unstack"),
@@ -22,7 +25,7 @@ LINEAR = {
 PRODUCTS = {"mul", "dot_general", "conv_general_dilated"}
 
 
-def plainly(function: Callable[..., Any], *arguments: Any) -> Any:
+def inlined(function: Callable[..., T], *arguments: object) -> T:
     """`function(*arguments)`, with its calls and branches written out.
 
     That drops `stop_gradient` and custom derivatives, which would hide how the value changes.
@@ -32,18 +35,18 @@ def plainly(function: Callable[..., Any], *arguments: Any) -> Any:
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
 
-def degrees(function: Callable[[Any], Any], example: Any) -> Any:
-    """For each output, a bound on its degree as a polynomial in the argument, or else infinity."""
-    traced, shapes = jax.make_jaxpr(lambda x: plainly(function, x), return_shape=True)(example)
-    known: dict[Any, float] = dict.fromkeys(traced.jaxpr.invars, 1)
+def degrees(function: Callable[[Array], object], example: ArrayLike) -> list[float]:
+    """For each output array, a bound on its degree as a polynomial in the argument, or infinity."""
+    traced = jax.make_jaxpr(lambda x: inlined(function, x))(example)
+    known: dict[Var, float] = dict.fromkeys(traced.jaxpr.invars, 1)
 
-    def of(atom: Any) -> float:
+    def of(atom: Var | Literal) -> float:
         return 0 if isinstance(atom, Literal) else known.get(atom, 0)
 
     for equation in traced.jaxpr.eqns:
         if any(inputs := [*map(of, equation.invars)]):
             known |= dict.fromkeys(equation.outvars, _degree(equation, inputs))
-    return jax.tree.unflatten(jax.tree.structure(shapes), map(of, traced.jaxpr.outvars))
+    return [*map(of, traced.jaxpr.outvars)]
 
 
 def _degree(equation: JaxprEqn, inputs: list[float]) -> float:
@@ -63,12 +66,12 @@ def _degree(equation: JaxprEqn, inputs: list[float]) -> float:
     return math.inf
 
 
-def _evaluated(program: Jaxpr | ClosedJaxpr, inputs: list[Any]) -> list[Any]:
+def _evaluated(program: Jaxpr | ClosedJaxpr, inputs: list[Array]) -> list[Array]:
     closed = program if isinstance(program, ClosedJaxpr) else ClosedJaxpr(program, [])
     jaxpr = closed.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *inputs], strict=True))
 
-    def read(atom: Any) -> Any:
+    def read(atom: Var | Literal) -> Array:
         return atom.val if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
@@ -77,7 +80,7 @@ def _evaluated(program: Jaxpr | ClosedJaxpr, inputs: list[Any]) -> list[Any]:
     return [*map(read, jaxpr.outvars)]
 
 
-def _applied(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
+def _applied(equation: JaxprEqn, inputs: list[Array]) -> list[Array]:
     primitive, parameters = equation.primitive, equation.params
     if primitive.name in IDENTITIES:
         return inputs

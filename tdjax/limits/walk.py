@@ -1,4 +1,4 @@
-"""The stationary walk as the updates see it, and the linear equations that it sets by state."""
+"""The stationary chain as the updates see it: sums over its outcomes, and its linear equations."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, reduce
@@ -8,12 +8,14 @@ import jax
 import numpy as np
 from scipy import sparse
 
+from tdjax.limits.transitions import Transitions
 from tdjax.limits.update import Update
-from tdjax.methods.algorithm import Transition
 from tdjax.methods.numerics.precision import default_promotion, float64_device
 from tdjax.problem.algebra import linear
-from tdjax.problem.model.validation import select
-from tdjax.problem.mrp import MRP
+
+# One of the readings in `update.py`, and the array or the tuple of arrays that it returns.
+Reading = Callable[..., Any]
+Read = Any
 
 BATCH_ENTRIES = 2**20
 LEAST_WIDE_BATCH = 8
@@ -26,50 +28,33 @@ class Walk:
     A fresh draw of the state passes through one more node, the hub, which keeps matrices sparse.
     """
 
-    def __init__(self, mrp: MRP, phi: Any, iid: bool, thin: int, sees_restarts: bool):
-        """`sees_restarts`: whether the update may read the state that a new episode starts in."""
-        self.mrp, self.phi, self.thin = mrp, phi, 1 if iid else thin
-        visited, unrolled = mrp.stationary > 0, sees_restarts and not iid
-        outcomes = mrp.unrolled_outcomes() if unrolled else mrp.outcomes
-        moves = (outcomes.continues | unrolled) & (not iid)
-        kept = visited[outcomes.source] & (visited[outcomes.target] | ~moves)
-        self.outcomes, number = select(outcomes, kept), visited.cumsum() - 1
-        self.pi, self.iid = mrp.stationary[visited], iid
-        self.hub = len(self.pi)
-        self.source, self.p = number[self.outcomes.source], self.outcomes.probability
-        self.target = np.where(moves[kept], number[self.outcomes.target], self.hub)
-        self.fresh = self.pi if iid or mrp.restart is None else mrp.restart[visited]
+    def __init__(self, transitions: Transitions, thin: int):
+        self.transitions, self.mrp, self.iid = transitions, transitions.facts.mrp, transitions.iid
+        self.thin, visited = 1 if self.iid else thin, self.mrp.stationary > 0
+        (source, target, probability, *_), goes_on = transitions.outcomes, transitions.goes_on
+        self.kept = np.flatnonzero(visited[source] & (visited[target] | ~goes_on))
+        self.pi, self.fresh = self.mrp.stationary[visited], transitions.fresh[visited]
+        self.hub, number = len(self.pi), visited.cumsum() - 1
+        # By kept outcome: its two nodes, its probability given the first, and its stationary one.
+        self.source, self.p = number[source[self.kept]], probability[self.kept]
+        self.target = np.where(goes_on, number[target], self.hub)[self.kept]
         self.weight = self.pi[self.source] * self.p
 
-    def transitions(self, index: Any) -> Transition:
-        source, target, _, reward, continues, ratio, action = (x[index] for x in self.outcomes)
-        available = self.mrp.available
-        return Transition(
-            phi=None if self.phi is None else linear.dense(self.phi[source]),
-            reward=reward,
-            discount=self.mrp.gamma * continues,
-            next_phi=None if self.phi is None else linear.dense(self.phi[target]),
-            ratio=ratio.astype(float),
-            state=source.astype(np.uint32),
-            next_state=target.astype(np.uint32),
-            action=action.astype(np.uint32),
-            next_actions=~self.mrp.terminal[target, None]
-            if available is None
-            else available[target],
-            t=np.zeros(len(source), np.int64),
-            uniform=np.zeros(len(source)),
-        )
-
-    def each(self, reading: Callable, update: Update, x: np.ndarray, *by_state: np.ndarray) -> Any:
-        """A reading of every outcome. It also receives its source's row of each of `by_state`."""
+    def each(self, reading: Reading, update: Update, x: np.ndarray, *by_state: np.ndarray) -> Read:
+        """`reading` at every outcome. It also receives the source's row of each of `by_state`."""
         with float64_device(), default_promotion():
             batches = self._batches(update, by_state)
             parts = [jax.device_get(_each(reading, update, x, *rows)) for _, rows in batches]
         return jax.tree.map(lambda *rows: np.concatenate(rows)[: len(self.p)], *parts)
 
     def total(
-        self, weight: np.ndarray, reading: Callable, update: Update, x: np.ndarray, *by_state: Any
-    ) -> Any:
+        self,
+        weight: np.ndarray,
+        reading: Reading,
+        update: Update,
+        x: np.ndarray,
+        *by_state: np.ndarray,
+    ) -> Read:
         """The weighted sum of what `each` gives."""
         weight = np.append(weight, 0)  # for what fills the last batch
         with float64_device(), default_promotion():
@@ -80,14 +65,14 @@ class Walk:
             return reduce(partial(jax.tree.map, np.add), parts)
 
     def _batches(self, update: Update, by_state: tuple) -> Iterator[tuple[np.ndarray, list]]:
-        """All of one size: the last goes on with the first outcomes again."""
+        """Batches of one size: the last one is filled up with the first outcomes again."""
         count = len(self.p)
         most = max(LEAST_WIDE_BATCH, BATCH_ENTRIES // max(update.size, update.width) ** 2)
         size = min(most, max(LEAST_BATCH, 1 << (count - 1).bit_length()))
         for first in range(0, count, size):
             index = np.arange(first, first + size)
-            sources = self.source[index % count]
-            yield index, [self.transitions(index % count), *(each[sources] for each in by_state)]
+            z, sources = self.transitions.at(self.kept[index % count]), self.source[index % count]
+            yield index, [z, *(table[sources] for table in by_state)]
 
     @cached_property
     def into(self) -> sparse.csr_array:
@@ -101,7 +86,7 @@ class Walk:
         return self.into @ sparse.eye_array(self.hub, format="csr")[self.source]
 
     @cached_property
-    def onward(self) -> Any:
+    def onward(self) -> np.ndarray | sparse.csr_array:
         """(states, nodes): the law of the state that the next update is made in."""
         onward = sparse.hstack([sparse.eye_array(self.hub), self.fresh[:, None]], format="csr")
         if self.thin == 1:
@@ -109,7 +94,7 @@ class Walk:
         return np.linalg.matrix_power((onward @ self.moves).toarray(), self.thin - 1) @ onward
 
     def arrived(self, carried: np.ndarray) -> np.ndarray:
-        """By the next update's state: Σ p × what each outcome carries."""
+        """Σ p × `carried` over the outcomes, by the state that the next update is made in."""
         at = self.onward @ (self.into @ carried.reshape(len(carried), -1))
         return at.reshape(self.hub, *carried.shape[1:])
 
@@ -131,13 +116,14 @@ class Walk:
 
     @cached_property
     def _visits(self) -> np.ndarray:
-        """To each node, per step."""
+        """The stationary visits to each node, per step."""
         return np.append(self.pi, self.weight[self.target == self.hub].sum() or self.pi.min())
 
     def _centred(self, y: np.ndarray) -> np.ndarray:
         return y - np.multiply.outer(self.pi, y.sum(0))
 
     def _solved(self, decay: np.ndarray, inflow: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """The y of `faded`, held at 0 on the nodes that are not `free`."""
         n, stays, visits = self.hub, self.source == self.target, self._visits
         # 1 − P(s, s) is written as a sum, so that a sticky state's small leak survives.
         leak = np.bincount(self.source, self.p * (1 - decay * stays))
@@ -153,10 +139,10 @@ class Walk:
 
 
 @partial(jax.jit, static_argnums=0)
-def _each(reading: Callable, update: Update, x: Any, *rows: Any) -> Any:
+def _each(reading: Reading, update: Update, x: jax.Array, *rows: object) -> Read:
     return jax.vmap(partial(reading, update, x))(*rows)
 
 
 @partial(jax.jit, static_argnums=0)
-def _total(reading: Callable, weight: Any, *arguments: Any) -> Any:
+def _total(reading: Reading, weight: jax.Array, *arguments: object) -> Read:
     return jax.tree.map(partial(jax.numpy.tensordot, weight, axes=1), _each(reading, *arguments))

@@ -1,126 +1,162 @@
-"""The exact recursion for the first two moments of linear TD(0), split by the current state.
+"""The exact recursion for the first two moments of an affine step, split by the current state.
 
-With x = (θ_t − Eθ_t, 1) and y = Σ w_i (θ_i − Eθ_i), a transition multiplies x by I + η φ uᵀ,
-where uᵀx is ρ times the TD error.
-Noise on the reward adds its variance along φ. Centring at every step keeps the digits of a tiny
-covariance.
+x is θ and then any learned memory. With e = (1, x − Ex) and y = Σ w_i (θ_i − Eθ_i), an outcome
+adds Le to e, where the linear map L is read off the method's own step. Centring x again at every
+step keeps the digits of a tiny covariance.
 """
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tdjax.limits.transitions import Transitions
+from tdjax.limits.update import Update, Vector, homogeneous, slope
+from tdjax.methods.algorithm import Transition
+from tdjax.methods.numerics.indexing import take
 from tdjax.methods.rule import Rule
-from tdjax.problem.algebra import linear
-from tdjax.problem.analysis import Facts
+
+# A CPU is quickest on batches of outcomes whose matrices fit its first cache. A GPU needs many.
+CPU_BATCH_ENTRIES, GPU_BATCH_ENTRIES = 4000, 10**7
+LEAST_BATCH = 6
 
 
 class Edges(NamedTuple):
-    """One row for each outcome. The target n stands for a draw from `restart`."""
+    """The outcomes, as (batches, outcomes in a batch)."""
 
-    source: Any
-    target: Any
-    probability: Any
-    reward: Any  # this and the next two are weighted by ρ
-    variance: Any  # of the reward's noise
-    change: Any  # γφ(s′) − φ(s)
-    phi: Any  # φ(s), and a 0 for the constant in x
-    restart: Any
+    z: Transition
+    target: Vector  # the next step's state; the count of states if that is drawn afresh
+    probability: Vector  # 0 for what fills the last batch
+
+
+class Chain(NamedTuple):
+    edges: Edges
+    fresh: Vector  # the law of a state that is drawn afresh
+    noise: float | None  # the variance of the rewards' noise
 
     @classmethod
-    def of(cls, facts: Facts, iid: bool) -> Self:
-        mrp, phi = facts.mrp, linear.dense(facts.phi)
-        source, target, probability, reward, continues, ratio, _ = mrp.chain.merged
-        change = mrp.gamma * continues[:, None] * phi[target] - phi[source]
-        restart = mrp.stationary if iid else mrp.restart
-        return cls(
-            source,
-            np.where(continues & (not iid), target, mrp.n_states),
-            probability,
-            ratio * reward,
-            ratio**2 * (mrp.noise.variance if mrp.noise else 0),
-            ratio[:, None] * change,
-            np.pad(phi[source], ((0, 0), (0, 1))),
-            np.zeros(mrp.n_states) if restart is None else restart,
+    def of(cls, transitions: Transitions, size: int) -> Self:
+        """`size` is the length of x."""
+        mrp, outcomes, count = transitions.facts.mrp, transitions.outcomes, len(transitions.goes_on)
+        entries = GPU_BATCH_ENTRIES if jax.default_backend() == "gpu" else CPU_BATCH_ENTRIES
+        batches = -(-count // max(LEAST_BATCH, entries // (size + 1) ** 2))
+        places = np.arange(count + -count % batches)
+        index = places % count
+        edges = Edges(
+            transitions.at(index),
+            np.where(transitions.goes_on, outcomes.target, mrp.n_states)[index].astype(np.uint32),
+            outcomes.probability[index] * (places < count),
         )
+        edges = jax.tree.map(lambda x: x.reshape(batches, -1, *x.shape[1:]), edges)
+        return cls(edges, transitions.fresh, mrp.noise.variance if mrp.noise else None)
 
 
 class Moments(NamedTuple):
-    mean: Any  # Eθ_t
-    xx: Any  # E[x xᵀ; s_t = s], by state
-    yx: Any  # E[y xᵀ; s_t = s]
-    yy: Any  # E[y yᵀ]
-    total: Any  # Σ w_i Eθ_i
-    weight: Any  # Σ w_i
+    mean: Vector  # Ex
+    ee: Vector  # E[e eᵀ; s_t = s], by state
+    ye: Vector  # E[y eᵀ; s_t = s]
+    yy: Vector  # E[y yᵀ]
+    total: Vector  # Σ w_i Eθ_i
+    weight: Vector  # Σ w_i
 
     @classmethod
-    def start(cls, theta0: np.ndarray, scale: np.ndarray, law: np.ndarray) -> "Moments":
-        """For a θ_0 with this mean and these standard deviations."""
-        xx = np.multiply.outer(law, np.diag(np.r_[scale**2, 1]))
-        return cls(theta0, xx, None, None, None, None).with_empty_average()
+    def start(cls, theta0: np.ndarray, scale: np.ndarray, law: np.ndarray, size: int) -> Self:
+        """For a θ_0 with this mean and these standard deviations. The memory starts at 0."""
+        d, memory = len(theta0), np.zeros(size - len(theta0))
+        ee = np.multiply.outer(law, np.diag(np.r_[1, scale**2, memory]))
+        ye = np.zeros((len(law), d, size + 1))
+        return cls(np.r_[theta0, memory], ee, ye, np.zeros((d, d)), np.zeros(d), np.zeros(()))
 
     def with_empty_average(self) -> "Moments":
-        n, d = len(self.xx), len(self.mean)
-        yx, yy = np.zeros((n, d, d + 1)), np.zeros((d, d))
-        return Moments(self.mean, self.xx, yx, yy, np.zeros(d), np.zeros(()))
+        return Moments(self.mean, self.ee, *(np.zeros(sums.shape) for sums in self[2:]))
 
     def last(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance of θ_t."""
-        return np.asarray(self.mean), np.asarray(self.xx).sum(0)[:-1, :-1]
+        d = len(self.total)
+        return np.asarray(self.mean)[:d], np.asarray(self.ee).sum(0)[1 : d + 1, 1 : d + 1]
 
     def average(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the weighted average; of θ_t while the average is empty."""
+        """The mean and the covariance of the weighted average; of θ_t while that is empty."""
         if (weight := float(self.weight)) == 0:
             return self.last()
         return np.asarray(self.total) / weight, np.asarray(self.yy) / weight / weight
 
 
 @jax.jit
-def advance(edges: Edges, rule: Rule, moments: Moments, first: int, last: int) -> Moments:
-    """Take the steps first ≤ t < last, for a staged rule with one scale."""
+def advance(chain: Chain, rule: Rule, moments: Moments, first: int, last: int) -> Moments:
+    """Take the steps first ≤ t < last, for a staged rule with one variant's numbers."""
+    update = Update.of(rule, len(moments.total), jax.tree.map(lambda x: x[0, 0], chain.edges.z))
 
     def step(t: Array, moments: Moments) -> Moments:
         gains = rule.gains(jnp.asarray(t, float))
-        eta, shrinkage = rule.scale * gains.stepsize, rule.shrinkage
-        keep = 1.0 if shrinkage is None else 1 - eta * shrinkage
-        return _moved(edges, _averaged(moments, gains.weight), eta, keep)
+        eta = rule.scale * gains.stepsize
+
+        def increment(z: Transition, error: Array) -> Array:
+            x = moments.mean + error
+            move = update.increment(x, z, eta)
+            if rule.shrinkage is not None:
+                move -= eta * rule.shrinkage * x
+            return move if rule.thin is None else jnp.where(gains.kept, move, 0)
+
+        return _centred(_moved(chain, _averaged(moments, gains.weight), increment))
 
     return lax.fori_loop(first, last, step, moments)
 
 
 def _averaged(moments: Moments, w: Array) -> Moments:
     """y ← y + w (θ − Eθ)."""
-    mean, xx, yx, yy, total, weight = moments
-    half = w * (yx + w / 2 * xx[:, :-1]).sum(0)[:, :-1]
-    return Moments(mean, xx, yx + w * xx[:, :-1], yy + half + half.T, total + w * mean, weight + w)
+    mean, ee, ye, yy, total, weight = moments
+    theta = slice(1, len(total) + 1)
+    half = w * (ye + w / 2 * ee[:, theta]).sum(0)[:, theta]
+    total = total + w * mean[: len(total)]
+    return Moments(mean, ee, ye + w * ee[:, theta], yy + half + half.T, total, weight + w)
 
 
-def _moved(edges: Edges, moments: Moments, eta: Array, keep: Any) -> Moments:
-    """θ ← keep · θ + η φ uᵀx along every outcome, and then x is centred again."""
-    error_at_mean = edges.reward + edges.change @ moments.mean
-    u = eta * jnp.concatenate([edges.change, error_at_mean[:, None]], 1)
-    xx, yx = moments.xx[edges.source], moments.yx[edges.source]
-    xu, yu = (xx * u[:, None]).sum(2), (yx * u[:, None]).sum(2)
-    kept = jnp.full(u.shape[1], keep).at[-1].set(1)
-    square = (xu * u).sum(1) + eta**2 * edges.variance * xx[:, -1, -1]
-    xu = kept * xu + square[:, None] / 2 * edges.phi
+def _moved(
+    chain: Chain, moments: Moments, increment: Callable[[Transition, Array], Array]
+) -> Moments:
+    """e ← e + Le along every outcome. `increment` takes a transition and x − Ex."""
 
-    def arrived(along: Array) -> Array:
-        along = edges.probability[:, None, None] * along
-        at = jax.ops.segment_sum(along, edges.target, len(edges.restart) + 1)
-        return at[:-1] + edges.restart[:, None, None] * at[-1]
+    def change(z: Transition, rows: Array) -> Array:
+        """L applied to each row."""
+        return jax.vmap(lambda e: jnp.append(0.0, homogeneous(partial(increment, z), e)))(rows)
 
-    xx = arrived(xx * _outer(kept, kept) + _outer(xu, edges.phi) + _outer(edges.phi, xu))
-    yx = arrived(yx * kept + _outer(yu, edges.phi))
+    def along(z: Transition, p: Vector, ee: Array, ye: Array) -> tuple[Array, Array]:
+        def moved(rows: Array) -> Array:
+            return rows + change(z, rows)
 
-    shift = xx[:, -1].sum(0).at[-1].set(0)
-    x = xx[:, -1] - xx[:, -1, -1:] / 2 * shift
-    xx, yx = xx - _outer(x, shift) - _outer(shift, x), yx - _outer(yx[..., -1], shift)
-    return moments._replace(mean=keep * moments.mean + shift[:-1], xx=xx, yx=yx)
+        def per_reward(rows: Array) -> Array:
+            return slope(lambda reward: change(z._replace(reward=reward), rows), z.reward, 1.0)
+
+        after = moved(moved(ee).T)
+        if chain.noise is not None:
+            after += chain.noise * per_reward(per_reward(ee).T)
+        return p * after, p * moved(ye)
+
+    def add(sums: list[Array], edges: Edges) -> tuple[list[Array], None]:
+        carried = jax.vmap(along)(
+            edges.z, edges.probability, *(take(x, edges.z.state) for x in old)
+        )
+        return [total.at[edges.target].add(x) for total, x in zip(sums, carried, strict=True)], None
+
+    old = moments.ee, moments.ye
+    sums, _ = lax.scan(add, [jnp.zeros((len(x) + 1, *x.shape[1:])) for x in old], chain.edges)
+    ee, ye = (total[:-1] + chain.fresh[:, None, None] * total[-1] for total in sums)
+    return moments._replace(ee=ee, ye=ye)
 
 
-def _outer(a: Array, b: Array) -> Array:
+def _centred(moments: Moments) -> Moments:
+    """With the mean of e's later entries moved into Ex."""
+    mean, ee, ye = moments[:3]
+    shift = jnp.append(0.0, ee[:, 0, 1:].sum(0))
+    half = ee[:, 0] - ee[:, 0, :1] / 2 * shift
+    ee, ye = ee - _outer(half, shift) - _outer(shift, half), ye - _outer(ye[..., 0], shift)
+    return moments._replace(mean=mean + shift[1:], ee=ee, ye=ye)
+
+
+def _outer(a: Vector, b: Vector) -> Vector:
     return a[..., :, None] * b[..., None, :]

@@ -198,13 +198,89 @@ def test_baird_has_only_the_errors_that_have_a_meaning():
     assert not {"potential", "bias", "param_error"} & set(found)
 
 
-def test_other_algorithms_and_infinite_variance_are_refused():
-    mine = methods.custom(
-        lambda theta, memory, z, eta: (eta * z.phi, memory), 0.1, fixed_point="td"
+def gradient_step(x, phi, reward, next_phi, discount, ratio, eta):
+    """TDRC with κ = 2 and β = 0.5."""
+    theta, w = x[:2], x[2:]
+    delta = ratio * (reward + (discount * next_phi - phi) @ theta)
+    move = delta * phi - ratio * discount * (phi @ w) * next_phi
+    return x + eta * np.r_[move, 2 * ((delta - phi @ w) * phi - 0.5 * w)]
+
+
+def average_reward_step(x, phi, reward, next_phi, discount, ratio, eta):
+    theta, excess = x[:2], reward - x[2]
+    return x + eta * np.r_[(excess + (next_phi - phi) @ theta) * phi, 2 * excess]
+
+
+def odd_step(x, phi, reward, next_phi, discount, ratio, eta):
+    """The reward's noise multiplies θ, and a move does not vanish with η."""
+    return x + eta * reward * x[::-1] + (next_phi - phi @ x) / 3
+
+
+def odd(theta, memory, z, eta):
+    return eta * z.reward * theta[::-1] + (z.next_phi - z.phi @ theta) / 3, memory
+
+
+EPISODES = tdjax.MRP.from_outcomes(
+    *ring(exits=True).outcomes[:4], gamma=0.9, continues=np.arange(6) < 5, restart=[0.3, 0.7, 0]
+)
+
+
+@pytest.mark.parametrize(
+    ("mrp", "method", "step", "memory", "thin"),
+    [
+        (ring(exits=True), methods.tdrc(0.4, "last", kappa=[1, 2], beta=0.5), gradient_step, 2, 1),
+        (EPISODES, methods.average_reward_td(0.4, "last", kappa=2), average_reward_step, 1, 1),
+        (EPISODES, methods.custom(odd, 0.4, "last", thin=2), odd_step, 0, 2),
+    ],
+)
+def test_other_affine_methods_against_enumeration(mrp, method, step, memory, thin):
+    """The noise is a fair sign, and each ending is split over the states that follow it."""
+    paths = [(p, s, np.r_[THETA0, np.zeros(memory)]) for s, p in enumerate(START) if p]
+    outcomes = [*zip(*mrp.unrolled_outcomes(), strict=True)]
+    for t in range(4):
+        paths = [
+            (chance * p / 2, target, x if (t + 1) % thin else step(x, *z, ratio, 0.4))
+            for chance, state, x in paths
+            for source, target, p, reward, on, ratio, _ in outcomes
+            if source == state
+            for z in [(PHI[source], reward + sign, PHI[target], 0.9 * on) for sign in (-1, 1)]
+        ]
+    chances, _, ends = map(np.array, zip(*paths, strict=True))
+    found = moments(mrp.with_noise(1), PHI, method, steps=4, theta0=THETA0, start=START)
+    assert_moments(
+        found.isel(step=-1, kappa=-1, missing_dims="ignore"), "theta", chances, ends[:, :2]
     )
-    others = [methods.td(0.1, lam=0.5), methods.implicit_td(0.1), methods.lstd(), mine]
-    for method in [*others, [methods.td(0.1), methods.tdc(0.1)], methods.q_learning(0.1)]:
-        with pytest.raises(ValueError, match=r"^method:.*is not TD\(0\)"):
-            moments(ring(), None, method, steps=10)
+
+
+def test_each_implicit_stepsize_is_measured_from_its_own_root():
+    found = moments(MRP, PHI, methods.implicit_td([0.5, 4], "last"), steps=400, sampling="iid")
+    assert abs(found.theta_mean[0, -1] - found.theta_mean[1, -1]).max() > 0.01
+    np.testing.assert_allclose(found.bias[:, -1], 0, atol=1e-12)
+
+
+def own(step, **options):
+    return methods.custom(lambda theta, m, z, eta: (eta * step(theta, z), m), 0.1, **options)
+
+
+@pytest.mark.parametrize(
+    ("method", "reason"),
+    [
+        ([methods.td(0.1), methods.tdc(0.1, lam=0.5)], "trace"),
+        (methods.etd(0.1), "trace"),
+        (methods.lstd(), "output"),
+        (methods.richardson_romberg(methods.td(0.1)), "extrapolates"),
+        (methods.q_learning(0.1), "affine in θ"),
+        (own(lambda theta, z: z.phi - theta * jax.lax.stop_gradient(theta)), "affine in θ"),
+        (own(lambda theta, z: z.reward**2 * z.phi), "noisy reward"),
+        (own(lambda theta, z: z.uniform * z.phi), "z.uniform"),
+        (own(lambda theta, z: z.phi, memory=lambda theta: theta), "memory"),
+    ],
+)
+def test_other_algorithms_are_refused(method, reason):
+    with pytest.raises(ValueError, match=f"^method:.*{reason}"):
+        moments(ring().with_noise(1), None, method, steps=10)
+
+
+def test_infinite_variance_is_refused():
     with pytest.raises(ValueError, match="infinite variance"):
         moments(MRP.with_noise(1, df=2), PHI, methods.td(0.1), steps=10)
