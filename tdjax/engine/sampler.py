@@ -14,7 +14,7 @@ from tdjax.engine import alias, noise
 from tdjax.engine.bits import Stream, Words
 from tdjax.engine.law import Choice, Law
 from tdjax.problem.markov.chain import Chain
-from tdjax.problem.model.validation import without_actions
+from tdjax.problem.model.outcomes import without_actions
 from tdjax.problem.mrp import MRP
 
 ENDS = np.uint32(2**31)  # added to a target where the episode ends

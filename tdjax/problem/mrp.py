@@ -17,11 +17,11 @@ from tdjax.problem.markov.classes import Classes
 from tdjax.problem.markov.elimination import without_diagonal
 from tdjax.problem.markov.mixing import Mixing
 from tdjax.problem.model import episodes, sources
-from tdjax.problem.model.gym import gym_outcomes
 from tdjax.problem.model.mdp import mdp_outcomes, numbered_actions
 from tdjax.problem.model.noise import Noise, checked_noise
 from tdjax.problem.model.outcomes import Outcomes
 from tdjax.problem.model.states import States
+from tdjax.problem.readers.gym import gym_outcomes
 from tdjax.problem.readers.reading import Reading
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 import tdjax
 from tdjax import MRP, chains, features
 from tdjax.methods.guarantees.theorem import failed_assumptions
-from tdjax.problem.model.validation import without_actions
+from tdjax.problem.model.outcomes import without_actions
 
 # Action 0 stays and action 1 moves on. State 2 is absorbing.
 CORRIDOR = np.stack([np.eye(3), np.eye(3)[[1, 2, 2]]], axis=1)

@@ -1,19 +1,18 @@
 """From any source's raw outcomes to a checked chain and discount."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tdjax.problem.arrays import read_only
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.model.episodes import with_episodes
-from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.outcomes import Outcomes, canonical
 from tdjax.problem.model.ratios import checked_ratios
 from tdjax.problem.model.states import States
-from tdjax.problem.model.validation import canonical, check_rows, checked_outcomes
+from tdjax.problem.model.validation import check_rows, checked_outcomes
 
 
 def build_chain(
@@ -59,10 +58,7 @@ def checked_gamma(gamma: Any, chain: Chain) -> float:
                 f"gamma: 1 needs every episode to end, but from state {named} it may go on for "
                 "ever. Use a discount below 1."
             )
-        warnings.warn(
-            f"From state {named} an episode may never end, so a long run stays in one for good.",
-            stacklevel=3,
-        )
+        warn(f"From state {named} an episode may never end, so a long run stays in one for good.")
     elif value == 1 and (stuck := np.flatnonzero(chain.under_target.endless & chain.played)).size:
         raise InputError(
             "gamma: 1 needs every episode to end under the target policy too, but from state "

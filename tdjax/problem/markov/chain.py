@@ -12,9 +12,8 @@ from tdjax.problem.markov import mixing
 from tdjax.problem.markov.classes import Classes, find_classes, find_period, reachable
 from tdjax.problem.markov.mixing import Mixing
 from tdjax.problem.markov.stationary import stationary_law
-from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.outcomes import Outcomes, select
 from tdjax.problem.model.states import States
-from tdjax.problem.model.validation import select
 
 NEGLIGIBLE = 1e-290  # a smaller π counts as 0, since its products would underflow
 

@@ -1,15 +1,13 @@
 """Episodic tasks: which states are terminal, and where episodes begin."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from tdjax.problem.arrays import read_only
-from tdjax.problem.errors import InputError
-from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.errors import InputError, warn
+from tdjax.problem.model.outcomes import Outcomes, canonical, select
 from tdjax.problem.model.states import States
-from tdjax.problem.model.validation import canonical, select
 
 MAX_UNROLLED = 10_000_000
 
@@ -57,10 +55,9 @@ def notice_unpaid_rewards(outcomes: Outcomes, terminal: np.ndarray, states: Stat
     unpaid = terminal[outcomes.source] & (outcomes.reward != 0)
     if unpaid.any() and np.ptp(outcomes.reward) > 0:
         named = states.names(np.unique(outcomes.source[unpaid]))
-        warnings.warn(
+        warn(
             f"rewards: the reward of terminal state {named} is never paid, because no run leaves "
-            "that state. To pay it on arrival, put it on the transitions into the state.",
-            stacklevel=4,
+            "that state. To pay it on arrival, put it on the transitions into the state."
         )
 
 

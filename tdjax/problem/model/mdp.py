@@ -13,11 +13,11 @@ from tdjax.problem.model.episodes import (
     require_endings,
     terminal_states,
 )
-from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.outcomes import Outcomes, select
 from tdjax.problem.model.ratios import with_ratios
 from tdjax.problem.model.sources import edge_rewards
 from tdjax.problem.model.states import States
-from tdjax.problem.model.validation import check_rows, rescaled, select
+from tdjax.problem.model.validation import check_rows, rescaled
 
 
 class Policies(NamedTuple):

@@ -1,11 +1,10 @@
 """Importance ratios: ρ = π(a | s)/b(a | s), for a target policy π and a behaviour policy b."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.problem.model.advice import UNNOTICED
 from tdjax.problem.model.outcomes import Outcomes
 from tdjax.problem.model.states import ROUNDING, States
@@ -60,7 +59,7 @@ def checked_ratios(outcomes: Outcomes, states: States) -> Outcomes:
                 f"{found} A ratio is the action's probability under the target over that under "
                 "the behaviour, and the behaviour must take every action that the target does."
             )
-        warnings.warn(f"{found} That looks like rounding, so it was rescaled.", stacklevel=4)
+        warn(f"{found} That looks like rounding, so it was rescaled.")
     ratio = ratio / np.where(error > SAME, mean, 1)[source]
     is_one_policy = np.allclose(ratio, 1, rtol=0, atol=SAME)
     return outcomes._replace(ratio=np.ones_like(ratio) if is_one_policy else ratio)

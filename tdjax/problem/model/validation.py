@@ -1,14 +1,12 @@
 """The checks that every model passes, whatever it was built from."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
-from tdjax.problem.arrays import read_only
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.problem.model import advice
-from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.outcomes import Outcomes, select
 from tdjax.problem.model.states import ROUNDING, States
 
 MAX_STATES = 10_000_000
@@ -46,7 +44,7 @@ def rescaled(
         found = f"{name}: {describe(row[worst])} sums to {total[worst]:.7g}, not 1."
         if refused.any():
             raise InputError(f"{found} {advice.on_sums(row, column, weight)}")
-        warnings.warn(f"{found} That looks like rounding, so the rows were rescaled.", stacklevel=5)
+        warn(f"{found} That looks like rounding, so the rows were rescaled.")
     return weight / total
 
 
@@ -95,56 +93,3 @@ def check_rows(outcomes: Outcomes, states: States, name: str, episodic: bool) ->
             f"{name}: state {states.names(empty)} has no row, or a row of zeros. Every state needs "
             "a next state: add the row, or pass episodic=True if an episode ends there."
         )
-
-
-def select(outcomes: Outcomes, which: np.ndarray) -> Outcomes:
-    *columns, ratio, action = outcomes
-    # A column of stride 0 is one number for all outcomes, and stays so.
-    ratio, action = (x[0] if len(x) and x.strides == (0,) else x[which] for x in (ratio, action))
-    return Outcomes.of(*(column[which] for column in columns), ratio=ratio, action=action)
-
-
-def canonical(outcomes: Outcomes, n_states: int) -> tuple[Outcomes, Outcomes]:
-    """Sorted and read-only: merged where nothing tells them apart, and where only actions do.
-
-    The second is not summed from the first. That would round differently, and a last bit can
-    change an alias table, so a model's paths would depend on whether it names its actions.
-    """
-    off_policy, has_actions = (outcomes.ratio != 1).any(), outcomes.action.any()
-    ratio, action = outcomes.ratio if off_policy else 1.0, outcomes.action if has_actions else 0
-    outcomes = Outcomes.of(*outcomes[:5], ratio=ratio, action=action)
-    merged = Outcomes.of(*outcomes[:5], ratio=ratio)
-    edge = outcomes.source * n_states + outcomes.target
-    if not (edge[1:] > edge[:-1]).all():
-        keys = [outcomes.ratio] * bool(off_policy) + [outcomes.continues, outcomes.reward, edge]
-        outcomes = select(outcomes, np.lexsort(keys))
-        merged, place = without_actions(outcomes)
-        outcomes = _by_action(outcomes, place) if has_actions else merged
-    return Outcomes(*map(read_only, outcomes)), Outcomes(*map(read_only, merged))
-
-
-def without_actions(outcomes: Outcomes) -> tuple[Outcomes, np.ndarray]:
-    """Sorted outcomes, merged where only the action differs; and each one's place among those."""
-    source, target, _, reward, continues, ratio, _ = outcomes
-    is_first = _begins_a_run(source, target, reward, continues, ratio)
-    return _summed(Outcomes.of(*outcomes[:5], ratio=ratio), is_first), np.cumsum(is_first) - 1
-
-
-def _by_action(outcomes: Outcomes, place: np.ndarray) -> Outcomes:
-    """One outcome for each `place` and action."""
-    pair = place * (outcomes.action.max() + 1) + outcomes.action
-    if (pair[1:] > pair[:-1]).all():
-        return outcomes
-    order = np.argsort(pair, kind="stable")
-    return _summed(select(outcomes, order), _begins_a_run(pair[order]))
-
-
-def _begins_a_run(*keys: np.ndarray) -> np.ndarray:
-    return np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)]
-
-
-def _summed(outcomes: Outcomes, is_first: np.ndarray) -> Outcomes:
-    if is_first.all():
-        return outcomes
-    total = np.add.reduceat(outcomes.probability, np.flatnonzero(is_first))
-    return select(outcomes, is_first)._replace(probability=total)

@@ -1,11 +1,10 @@
 """A chain from a matrix, an edge list, a log or an MDP, with its rewards and policies."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.problem.markov.build import build_chain
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.model.mdp import Choices, Policies, under_policies
@@ -132,7 +131,7 @@ def _policies(
     choices = Choices(states, moves.actions, seen != 0)
     if policy is None:
         logged = ' Pass policy="logged" for the frequencies in the log.' * moves.is_counted
-        warnings.warn(f'The model is an MDP, so policy="uniform" is assumed.{logged}', stacklevel=4)
+        warn(f'The model is an MDP, so policy="uniform" is assumed.{logged}')
         policy = "uniform"
 
     def table(given: Any, name: str) -> np.ndarray:

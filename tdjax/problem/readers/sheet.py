@@ -1,6 +1,5 @@
 """Any table as one thing: a header, if there is one, above a block of cells."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.problem.model.advice import near
 from tdjax.problem.readers.cells import (
     is_gap,
@@ -132,7 +131,7 @@ class Sheet:
         )
 
     def notice(self, what: str) -> None:
-        warnings.warn(f"{self.name}: left out {what}.", stacklevel=2)
+        warn(f"{self.name}: left out {what}.")
 
 
 def from_frame(frame: Any, name: str, states: Sequence[str] | None = None) -> Sheet:

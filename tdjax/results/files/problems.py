@@ -18,9 +18,8 @@ from tdjax.problem.arrays import read_only
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.markov.mixing import Mixing
 from tdjax.problem.model.noise import Noise
-from tdjax.problem.model.outcomes import Outcomes
+from tdjax.problem.model.outcomes import Outcomes, without_actions
 from tdjax.problem.model.states import States
-from tdjax.problem.model.validation import without_actions
 from tdjax.problem.mrp import MRP
 
 ENTRIES = "phi_row", "phi_column", "phi_value"  # of the sparse matrices, one below another
