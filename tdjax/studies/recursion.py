@@ -125,7 +125,7 @@ def _moved(
         """L applied to each row."""
         return jax.vmap(lambda e: jnp.append(0.0, homogeneous(partial(increment, z), e)))(rows)
 
-    def along(z: Transition, p: Vector, ee: Array, ye: Array) -> tuple[Array, Array]:
+    def along(z: Transition, p: Vector, ee: Array, ye: Array) -> tuple[Vector, Vector]:
         def moved(rows: Array) -> Array:
             return rows + change(z, rows)
 
