@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -34,7 +34,7 @@ def _version(version: Annotated[bool, typer.Option("--version", help="Show it.")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Bad input ends with status 2 and one message. Notices go to standard error."""
+    """Run a command line. Bad input ends it with status 2 and one message, on standard error."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows is cp1252, which has no θ.
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
@@ -46,13 +46,13 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(2)
 
 
-def _notice(message: Any, *_: Any, **__: Any) -> None:
+def _notice(message: Warning | str, *_: object, **__: object) -> None:
     for line in _with_flags(str(message)).splitlines():
         print(f"note: {printable(line)}", file=sys.stderr)
 
 
 def _with_flags(message: str) -> str:
-    """The library's `normalize=True` and `tau=...` as this interface's flags."""
+    """The message, with advice such as `normalize=True` or `tau=...` spelt as flags."""
     commands = typer.main.get_command(app).commands.values()  # type: ignore[attr-defined]
     flags = {flag for command in commands for each in command.params for flag in each.opts}
 

@@ -1,9 +1,11 @@
 """From the words on a command line to a problem and its methods."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tdjax
 from tdjax.problem.errors import InputError
@@ -11,33 +13,41 @@ from tdjax.views.cli.options import numbers
 from tdjax.views.cli.output import printable
 from tdjax.views.cli.specs import named_method, named_theta0
 
+if TYPE_CHECKING:
+    from tdjax.engine.arguments import Start, Theta0s
+    from tdjax.methods.method import Method
+    from tdjax.problem.model.noise import Noise
+    from tdjax.problem.mrp import MRP
+
 FILE_GAMMA = 0.9
 READING = ("rewards", "normalize", "episodic", "restart", "columns", "layout", "first_action")
 
 
 class Problem(NamedTuple):
     model: str
-    mrps: list[Any]  # one for each discount, or a family's sweep
-    phi: Any
-    usual_theta0: Any
+    mrps: list[MRP]  # one for each discount, or a family's sweep
+    phi: Any  # one matrix or several, as `simulate` takes them
+    usual_theta0: Theta0s
     has_own_features: bool  # rather than a built-in's usual ones
 
     @property
-    def mrp(self) -> Any:
+    def mrp(self) -> MRP | list[MRP]:
         """As `simulate` takes it: a list only if it is a sweep."""
         return self.mrps if len(self.mrps) > 1 else self.mrps[0]
 
-    def require_single(self, command: str) -> None:
+    def single(self, command: str) -> MRP:
+        """The one model, for a command that refuses a sweep."""
         if len(self.mrps) > 1 or isinstance(self.phi, list) or getattr(self.phi, "ndim", 2) == 3:
             raise InputError(
                 f"{command} takes one discount and one feature matrix. Sweep with `tdjax run`."
             )
+        return self.mrps[0]
 
-    def theta0(self, theta0: str | None) -> Any:
+    def theta0(self, theta0: str | None) -> Theta0s:
         return named_theta0(theta0) or self.usual_theta0
 
-    def suited_to(self, methods: Any) -> "Problem":
-        """Without the usual features and their θ_0, if a method takes none."""
+    def suited_to(self, methods: Method | list[Method]) -> Problem:
+        """The problem without its usual features and their θ_0, if a method takes no features."""
         methods = methods if isinstance(methods, list) else [methods]
         if not (without := [each.name for each in methods if not each.takes_features]):
             return self
@@ -45,7 +55,7 @@ class Problem(NamedTuple):
             raise InputError(f"features: {without[0]} takes none. Leave out --features.")
         return self._replace(phi=None, usual_theta0=None)
 
-    def start(self, start: str) -> Any:
+    def start(self, start: str) -> Start:
         from tdjax.problem.read import read_vector
 
         return (
@@ -54,7 +64,7 @@ class Problem(NamedTuple):
 
 
 def load_problem(given: Mapping[str, Any]) -> Problem:
-    """From a command's options, by name. It says how a file was read, unless JSON is to."""
+    """The problem that a command's options name. Without --json it prints how a file was read."""
     from tdjax.problem import catalogue
     from tdjax.problem.sweeps import Sweep
 
@@ -91,7 +101,7 @@ def load_problem(given: Mapping[str, Any]) -> Problem:
     return Problem(model, mrps, phi, theta0, features is not None)
 
 
-def _noise(given: Mapping[str, Any]) -> Any:
+def _noise(given: Mapping[str, Any]) -> Noise | None:
     from tdjax.problem.model.noise import checked_noise
 
     if given["noise"] is None and given["noise_df"] is not None:
@@ -101,10 +111,15 @@ def _noise(given: Mapping[str, Any]) -> Any:
 
 def load_method(
     problem: Problem, specs: list[str] | None, c: list[str] | None, tau: float | None
-) -> Any:
-    """The methods named; or the paper's at each `c`, which are 1 and 1/τ unless given."""
-    methods = [named_method(spec, tau) for spec in specs or []]
-    if c or not methods:
-        values = numbers("c", c) or sorted({1.0, 1 / (tau or problem.mrps[0].tau_mix)})
-        methods.insert(0, tdjax.methods.single_stepsize(values, tau=tau))
-    return methods if specs else methods[0]
+) -> Method | list[Method]:
+    """The methods that --method names, after the paper's if there is a --c; or only the paper's."""
+    if not specs:
+        return papers_method(problem, c, tau)
+    named = [named_method(spec, tau) for spec in specs]
+    return [papers_method(problem, c, tau), *named] if c else named
+
+
+def papers_method(problem: Problem, c: list[str] | None, tau: float | None) -> Method:
+    """At each --c, or by default at 1 and 1/τ."""
+    values = numbers("c", c) or sorted({1.0, 1 / (tau or problem.mrps[0].tau_mix)})
+    return tdjax.methods.single_stepsize(values, tau=tau)

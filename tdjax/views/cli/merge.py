@@ -6,11 +6,8 @@ import typer
 
 import tdjax
 from tdjax.views.cli import options as o
-from tdjax.views.cli.summary import print_result, write_result
 from tdjax.views.cli.table import TableFile
 from tdjax.views.cli.tail import print_tails
-
-LEVELS = 0.5, 0.99
 
 
 def merge(
@@ -24,6 +21,9 @@ def merge(
     json: o.Json = False,
 ) -> None:
     """Join different runs of one experiment and print their quantiles, or join rare tails."""
+    from tdjax.results.description import LEVELS
+    from tdjax.views.cli.reports.result import print_result, write_result
+
     table_file = TableFile.of(context.params)
     result = tdjax.merge(files, out, overwrite)
     if not isinstance(result, tdjax.Result):

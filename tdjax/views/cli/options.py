@@ -1,7 +1,7 @@
 """The options that commands share, and reading numbers as people type them."""
 
 from decimal import Decimal, DecimalException
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,7 +9,7 @@ from tdjax.problem.errors import InputError
 
 
 def count(text: str | int) -> int:
-    """1e5, 100_000 or 100000."""
+    """A whole number, typed as 1e5, 100_000 or 100000."""
     try:
         number = Decimal(text)
         if abs(number) < 2**64 and number == int(number):
@@ -20,7 +20,7 @@ def count(text: str | int) -> int:
 
 
 def numbers(name: str, texts: list[str] | str | None) -> list[float]:
-    """From an option that is repeated, or whose values are separated by commas."""
+    """The numbers of an option that is repeated, or whose values are separated by commas."""
     words = ",".join([texts] if isinstance(texts, str) else texts or []).replace(",", " ").split()
     if padded := [word for word in words[1:] if word[0] == "0" and word[1:2].isdigit()]:
         raise InputError(
@@ -33,12 +33,12 @@ def numbers(name: str, texts: list[str] | str | None) -> list[float]:
         raise InputError(f"{name}: found {texts!r}. Give numbers, such as 0.3,1.") from None
 
 
-def option(help: str, *names: str, metavar: str | None = None, **more: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, **more)
+def option(help: str, *names: str, metavar: str | None = None) -> object:
+    return typer.Option(*names, help=help, metavar=metavar)
 
 
-def whole(help: str) -> Any:
-    return option(help, parser=count, metavar="N")
+def whole(help: str) -> object:
+    return typer.Option(help=help, parser=count, metavar="N")
 
 
 Model = Annotated[

@@ -1,20 +1,30 @@
 """Tables for people and JSON for programs."""
 
+from __future__ import annotations
+
 import json
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tdjax.views.text import printable as printable
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-def print_json(document: Any) -> None:
+    from tdjax.problem.mrp import MRP
+
+T = TypeVar("T")
+Document = dict[str, Any]  # a JSON object, whose values may still be NumPy's
+
+
+def print_json(document: Document) -> None:
     """Strict JSON: infinity is the string "inf", and NaN is null."""
     print(json.dumps(_strict(document), indent=2, allow_nan=False))
 
 
-def _strict(value: Any) -> Any:
+def _strict(value: object) -> object:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
@@ -26,43 +36,29 @@ def _strict(value: Any) -> Any:
     return value
 
 
-def reading(mrp: Any) -> dict[str, Any]:
+def reading(mrp: MRP) -> Document:
     """For JSON: how the model's file was read, if it came from one."""
     sizes = {"states": mrp.n_states, "outcomes": len(mrp.outcomes.source)}
     return {"reading": mrp.reading._asdict() | sizes} if mrp.reading else {}
 
 
-def kind(mrp: Any) -> dict[str, Any]:
+def kind(mrp: MRP) -> Document:
     """For JSON: whether the model is off-policy, and its noise."""
     return {"off_policy": mrp.off_policy, "noise": mrp.noise and mrp.noise._asdict()}
 
 
-def records(dataset: Any) -> list[dict[str, Any]]:
-    """An xarray Dataset as one flat row for each of its cells."""
+def records(dataset: xr.Dataset) -> list[Document]:
+    """One flat row for each cell of the Dataset."""
     frame = (dataset if dataset.dims else dataset.expand_dims("_")).to_dataframe().reset_index()
     return frame.drop(columns="_", errors="ignore").to_dict("records")
 
 
-def cells(dataset: Any, dims: Sequence[str]) -> Iterator[tuple[list[str], Any]]:
-    """Each point of the grid `dims`: its labels as text, and the data there."""
-    import numpy as np
-
-    from tdjax.results.labels import shown_by
-
-    names = [shown_by(dataset, dim) for dim in dims]
-    for index in np.ndindex(*(dataset.sizes[name] for name in dims)):
-        cell = dataset.isel(dict(zip(dims, index, strict=True)))
-        yield [shown(cell[name].item()) for name in names], cell
+def one_or_all(values: list[T]) -> T | list[T]:
+    """The one value, if all are the same."""
+    return values if len(set(values)) > 1 else values[0]
 
 
-def headers(dataset: Any, dims: Sequence[str]) -> list[str]:
-    """Those of the labels that `cells` gives."""
-    from tdjax.results.labels import shown_by
-
-    return ["γ" if (name := shown_by(dataset, dim)) == "gamma" else name for dim in dims]
-
-
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
@@ -70,15 +66,11 @@ def shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def limits(cell: Any) -> dict[str, float]:
-    return {name: cell[name].item() for name in ("estimate", "lower", "upper")}
-
-
-def with_interval(row: Mapping[str, Any], digits: int = 3) -> str:
+def with_interval(row: Mapping[str, float], digits: int = 3) -> str:
     return "{estimate:.{0}g} [{lower:.{0}g}, {upper:.{0}g}]".format(digits, **row)
 
 
-def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> None:
+def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
     """Users' labels stay text: nothing in a cell is markup, a control code or cut short."""
     from rich.console import Console
     from rich.table import Table

@@ -68,9 +68,10 @@ def plot(
         raise InputError(f"out: {result!r} is the result itself. Choose another name.")
     levels, loaded = o.numbers("quantiles", quantiles), tdjax.load(result)
     axes = choices(loaded.experiment) if isinstance(loaded, tdjax.Result) else {}
+    numeric = {name for name, (_, labels) in axes.items() if labels.dtype.kind in "if"}
     options = {
         "q": levels[0] if len(levels) == 1 else levels or None,
-        "only": _selection(only, axes) if only else None,
+        "only": _selection(only, numeric) if only else None,
         "labels": label or None,
         "tex": tex,
         "legend": legend,
@@ -95,7 +96,7 @@ def picture_path(name: str, value: str) -> Path:
 
 
 def picture_beside(out: str | None, plot: str | None) -> Path | None:
-    """For a command that also saves its result."""
+    """The file of --plot, if there is one, checked to differ from that of --out."""
     picture = None if plot is None else picture_path("plot", plot)
     if picture and out and picture.resolve() == user_path(out).resolve():
         raise InputError(f"plot: {plot!r} is also the result's file. Choose another name.")
@@ -114,11 +115,10 @@ def write(result: Any, paths: Sequence[Path], title: str | None = None, **option
     pyplot.close()
 
 
-def _selection(texts: list[str], axes: dict[str, Any]) -> dict[str, list[Any]]:
-    """A method's label may hold commas, so only numbers are split at them."""
-    only: dict[str, list[Any]] = {}
+def _selection(texts: list[str], numeric: set[str]) -> dict[str, list[str | float]]:
+    """The labels of --only, by dimension. Text may hold commas, so only numbers are split."""
+    only: dict[str, list[str | float]] = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
-        is_text = name not in axes or axes[name][1].dtype.kind not in "if"
-        only.setdefault(name, []).extend([value] if is_text else o.numbers("only", value))
+        only.setdefault(name, []).extend(o.numbers("only", value) if name in numeric else [value])
     return only

@@ -1,16 +1,14 @@
 """`tdjax run`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
-from tdjax.views.cli.inference import Target
 from tdjax.views.cli.inputs import load_method, load_problem
 from tdjax.views.cli.plot import picture_beside, write
-from tdjax.views.cli.summary import print_result, write_result
 from tdjax.views.cli.table import TableFile
 
 
@@ -87,6 +85,9 @@ def run(
     Several values of --c or --gamma, several --method options and a stack of features are all
     swept on the same paths.
     """
+    from tdjax.views.cli.reports.inference import Target
+    from tdjax.views.cli.reports.result import print_result, write_result
+
     levels = o.numbers("quantiles", quantiles)
     if not levels or not all(0 < level < 1 for level in levels):
         raise InputError(
@@ -96,7 +97,7 @@ def run(
     problem = load_problem(context.params)
     methods = load_method(problem, method, c, tau)
     problem = problem.suited_to(methods)
-    stops: Any = o.numbers("checkpoints", checkpoints)
+    stops = o.numbers("checkpoints", checkpoints)
     records = ",".join(record).split(",") if record else ()
     target = Target.of(problem, methods, steps, records, statistic, epsilon, delta)
     result = tdjax.simulate(

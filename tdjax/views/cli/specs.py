@@ -1,5 +1,7 @@
 """A call as the command line spells it: `name:key=value,value,key=value`."""
 
+from __future__ import annotations
+
 import inspect
 import re
 import runpy
@@ -7,19 +9,24 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.problem.paths import user_path
 from tdjax.views.cli.options import numbers
 
+if TYPE_CHECKING:
+    from tdjax.methods.method import Method
+    from tdjax.problem.start import Normal
+
+T = TypeVar("T")
 NOT_OFFERED = {"Method", "published", "custom"}
 IN_FILES = {"A", "b"}  # linear_sa's arrays
 
 
-def named_method(spec: str, tau: float | None) -> Any:
-    """Several values of a number are a sweep."""
+def named_method(spec: str, tau: float | None) -> Method:
+    """The method that `spec` names. Several values of a number are a sweep."""
     if in_file := re.fullmatch(r"([^=]+?\.py)(?::(.*))?", spec.strip()):
         return _own_method(user_path(in_file[1]), in_file[2] or "")
     name = spec.partition(":")[0].strip()
@@ -32,11 +39,13 @@ def named_method(spec: str, tau: float | None) -> Any:
         if (inner := spec.partition(":")[2]).partition(":")[0].strip() not in known:
             raise InputError(f"method: found {spec!r}. Name what it wraps, as in {name}:td:0.1.")
         return build(named_method(inner, tau))
-    defaults = {"tau": tau} if "tau" in inspect.signature(build).parameters else {}
+    defaults: dict[str, object] = (
+        {"tau": tau} if "tau" in inspect.signature(build).parameters else {}
+    )
     return _called("method", build, spec, defaults)
 
 
-def _own_method(path: Path, spec: str) -> Any:
+def _own_method(path: Path, spec: str) -> Method:
     """A method in the user's file, or the call of a function there that makes one."""
     if not path.is_file():
         raise InputError(f"method: there is no file {str(path)!r}. Give its path, as file.py:name.")
@@ -64,8 +73,8 @@ def _own_method(path: Path, spec: str) -> Any:
     return replace(method, name=name) if method.name == "custom" and is_free else method
 
 
-def named_theta0(spec: str | None) -> Any:
-    """Its weights, or a law such as `normal:mean=0,scale=1`; None if it is not given."""
+def named_theta0(spec: str | None) -> Normal | list[float] | None:
+    """θ_0 as weights, or as a law such as `normal:mean=0,scale=1`; None if it is not given."""
     name = (spec or "").partition(":")[0].strip()
     if spec and name == "normal":
         return _called("theta0", tdjax.normal, spec, {})
@@ -74,7 +83,8 @@ def named_theta0(spec: str | None) -> Any:
     return numbers("theta0", spec) or None
 
 
-def _called(option: str, build: Callable[..., Any], spec: str, arguments: dict[str, Any]) -> Any:
+def _called(option: str, build: Callable[..., T], spec: str, arguments: dict[str, object]) -> T:
+    """`build`, called with the settings in `spec` and any other `arguments`."""
     name, _, settings = (part.strip() for part in spec.partition(":"))
     signature, given = inspect.signature(build), dict[str, list[str]]()
     key = next(iter(signature.parameters), "")  # A value without a name is for the first.
@@ -95,12 +105,12 @@ def _called(option: str, build: Callable[..., Any], spec: str, arguments: dict[s
     return build(**arguments)
 
 
-def _value(key: str, words: list[str]) -> Any:
-    values: list[Any] = words if words[0][:1].isalpha() else numbers(key, words)
+def _value(key: str, words: list[str]) -> object:
+    values = words if words[0][:1].isalpha() else numbers(key, words)
     return values if len(values) > 1 else values[0]
 
 
-def _array(key: str, source: str) -> Any:
+def _array(key: str, source: str) -> object:
     from tdjax.problem.readers import files
 
     if Path(files.split(source)[0]).suffix.lower() not in {".npy", ".npz"}:

@@ -11,7 +11,7 @@ from tdjax.views.cli.output import shown
 
 
 class TableFile(NamedTuple):
-    """Without --table it writes nothing."""
+    """The file of --table. Without that option, its methods write nothing."""
 
     path: Path | None
     overwrite: bool
@@ -32,15 +32,15 @@ class TableFile(NamedTuple):
     def is_csv(self) -> bool:
         return self.path is not None and self.path.suffix.lower() == ".csv"
 
-    def write(self, estimate: Any, **options: Any) -> None:
-        """As `tdjax.table` does."""
+    def write(self, estimate: object, notes: Sequence[str] = (), across: str | None = None) -> None:
+        """Write an estimate as `tdjax.table` does."""
         if self.path:
-            tdjax.table(estimate, self.path, overwrite=self.overwrite, **options)
+            tdjax.table(estimate, self.path, across=across, notes=notes, overwrite=self.overwrite)
 
     def write_rows(
-        self, headers: Sequence[str], rows: Iterable[Sequence[Any]], notes: Sequence[str] = ()
+        self, headers: Sequence[str], rows: Iterable[Sequence[object]], notes: Sequence[str] = ()
     ) -> None:
-        """For a table that is no estimate."""
+        """Write plain rows, which have no limits or coordinates."""
         if not self.path:
             return
         import pandas as pd

@@ -9,8 +9,8 @@ from tdjax.problem.errors import InputError
 from tdjax.views.cli import options as o
 from tdjax.views.cli import output
 from tdjax.views.cli.inputs import load_method, load_problem
+from tdjax.views.cli.output import one_or_all
 from tdjax.views.cli.plot import picture_beside, write
-from tdjax.views.cli.summary import one_or_all
 from tdjax.views.cli.table import TableFile
 
 
@@ -88,7 +88,7 @@ def tail(
 
     experiment = Experiment.of(problem.mrp, problem.phi, methods, steps=1)
     ask: Any = tdjax.rare_tail if levels else tdjax.rare_level
-    given = levels or deltas
+    given: float | list[float] = levels or deltas
     if curve or not given:
         ask, given = tdjax.rare_curve, one_or_all(deltas or [1e-9])
     found = ask(

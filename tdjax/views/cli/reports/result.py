@@ -1,15 +1,30 @@
 """A result as the command line prints it."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from tdjax.views.cli import inference, output
+import numpy as np
+import xarray as xr
+
+from tdjax.results.description import (
+    coverage_note,
+    first_shares,
+    header,
+    headline,
+    percent,
+    share_notes,
+    undefined_notes,
+)
+from tdjax.results.result import Result
+from tdjax.views.cli import output
+from tdjax.views.cli.output import Document, one_or_all
+from tdjax.views.cli.reports import grid, inference
 from tdjax.views.cli.table import TableFile
 
 SHOWN_STEPS = 12  # rows of a table, shared among its variants
 
 
-def setting(name: str, result: Any) -> dict[str, Any]:
+def setting(name: str, result: Result) -> Document:
+    """For JSON: what was simulated. `name` is the model as the user gave it."""
     experiment = result.experiment
     facts = experiment.facts[0][0]
     gammas = [mrp.gamma for mrp in experiment.mrps]
@@ -33,11 +48,7 @@ def setting(name: str, result: Any) -> dict[str, Any]:
     }
 
 
-def one_or_all(values: list[Any]) -> Any:
-    return values if len(set(values)) > 1 else values[0]
-
-
-def print_heading(name: str, result: Any) -> None:
+def print_heading(name: str, result: Result) -> None:
     about, experiment = setting(output.printable(name), result), result.experiment
     mrp = experiment.mrps[0]
     about["kind"] = ", off-policy" * mrp.off_policy + f", noise {mrp.noise}" * bool(mrp.noise)
@@ -53,26 +64,18 @@ def print_heading(name: str, result: Any) -> None:
     )
 
 
-def print_left_out(result: Any) -> None:
+def print_left_out(result: Result) -> None:
     for statistic, reason in result.experiment.left_out.items():
         print(output.printable(f"{statistic} is left out: {reason}."))
 
 
 def print_result(
     name: str,
-    result: Any,
+    result: Result,
     levels: Sequence[float],
     json: bool,
     target: inference.Target | None = None,
 ) -> None:
-    from tdjax.results.description import (
-        coverage_note,
-        first_shares,
-        headline,
-        share_notes,
-        undefined_notes,
-    )
-
     shares = first_shares(result)
     if json:
         found = output.records(_quantiles(result, result.experiment.statistics, levels))
@@ -82,8 +85,7 @@ def print_result(
             | inference.documents(result, target)
         )
         return
-    steps = _shown_steps(result)
-    tables = [_quantiles(result, x, levels).sel(step=steps) for x in headline(result.experiment)]
+    tables = _shown_tables(result, levels)
     print_heading(name, result)
     for table in tables:
         _print_quantiles(result, table, shares if table is tables[0] else None)
@@ -97,66 +99,54 @@ def print_result(
         print("* The method is tuned for the last step; it would run differently to this one.")
 
 
-def share_documents(result: Any, shares: Any) -> dict[str, Any]:
-    """For JSON."""
-    from tdjax.results.description import share_notes
-
+def share_documents(result: Result, shares: xr.Dataset | None) -> Document:
+    """For JSON: the share of the initial error that is left, and the notes on it."""
     found = shares and output.records(shares.assign_coords(statistic=shares.attrs["statistic"]))
     return {"share_left": found or [], "notes": share_notes(result, shares)}
 
 
 def write_result(
-    file: TableFile, result: Any, levels: Sequence[float], target: inference.Target | None = None
+    file: TableFile, result: Result, levels: Sequence[float], target: inference.Target | None = None
 ) -> None:
-    """The tables that are printed. CSV has every statistic and checkpoint."""
-    from tdjax.results.description import first_shares, headline, share_notes, undefined_notes
-
+    """Write the tables that are printed. CSV has every statistic and checkpoint."""
     if file.path is None:
         return
     if file.is_csv:
         tables = [_quantiles(result, result.experiment.statistics, levels)]
     else:
-        steps = _shown_steps(result)
-        tables = [
-            _quantiles(result, x, levels).sel(step=steps) for x in headline(result.experiment)
-        ]
+        tables = _shown_tables(result, levels)
     notes = [*share_notes(result, first_shares(result)), *undefined_notes(result)]
     file.write([*tables, *inference.estimates(result, target)], notes=notes)
 
 
-def _quantiles(result: Any, statistics: Sequence[str], levels: Sequence[float]) -> Any:
-    import xarray as xr
-
+def _quantiles(result: Result, statistics: Sequence[str], levels: Sequence[float]) -> xr.Dataset:
     found = [result.quantile(statistic, levels) for statistic in statistics]
     return xr.concat(found, xr.DataArray(list(statistics), dims="statistic"))
 
 
-def _print_quantiles(result: Any, quantiles: Any, shares: Any) -> None:
-    from tdjax.results.description import header, percent
-
+def _print_quantiles(result: Result, quantiles: xr.Dataset, shares: xr.Dataset | None) -> None:
     axes, diverged = list(result.experiment.axes), ["diverged"] * result.diverged.any().item()
     names = [
         header(x, q) for x in quantiles["statistic"].values for q in quantiles["quantile"].values
     ]
     rows, left = [], ["left"] * (shares is not None)
-    if left:
+    if shares is not None:
         quantiles = quantiles.assign_coords(left=shares.estimate.sel(step=quantiles.step).variable)
-    for labels, cell in output.cells(quantiles, [*axes, "step"]):
+    for labels, cell in grid.cells(quantiles, [*axes, "step"]):
         estimates = (
-            output.with_interval(output.limits(x))
-            for _, x in output.cells(cell, ["statistic", "quantile"])
+            output.with_interval(grid.limits(x))
+            for _, x in grid.cells(cell, ["statistic", "quantile"])
         )
         labels[-1] += "*" * cell.interim.item()
         labels += [percent(cell[name].item()) for name in left]
         rows.append([*labels, *estimates, *[cell.diverged.item()] * len(diverged)])
-    output.print_table([*output.headers(quantiles, axes), "step", *left, *names, *diverged], rows)
+    output.print_table([*grid.headers(quantiles, axes), "step", *left, *names, *diverged], rows)
 
 
-def _shown_steps(result: Any) -> Any:
-    """A few of the checkpoints, evenly picked and ending at the last."""
-    import numpy as np
-
+def _shown_tables(result: Result, levels: Sequence[float]) -> list[xr.Dataset]:
+    """The main statistics' quantiles at a few checkpoints, evenly picked and ending at the last."""
     steps = result.experiment.checkpoints
     most = SHOWN_STEPS * steps.size // result.diverged.size
     picks = np.linspace(len(steps) - 1, 0, max(1, min(most, 4))).round().astype(int)
-    return steps[np.unique(picks)]
+    tables = (_quantiles(result, x, levels) for x in headline(result.experiment))
+    return [table.isel(step=np.unique(picks)) for table in tables]

@@ -1,11 +1,23 @@
 """What `tdjax run` adds for --epsilon and for --record intervals."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+import xarray as xr
+
+from tdjax.engine.arguments import Methods
+from tdjax.engine.experiment import Experiment
+from tdjax.engine.intervals import KINDS
 from tdjax.problem.errors import InputError
+from tdjax.problem.parameters import finite_numbers, probability
+from tdjax.results import labels, names
+from tdjax.results.inference import complexity, reasons
+from tdjax.results.inference.coverage import options_of
+from tdjax.results.result import Result
 from tdjax.views.cli import options, output
 from tdjax.views.cli.inputs import Problem
+from tdjax.views.cli.output import Document
+from tdjax.views.cli.reports import grid
 
 DELTA = 0.05
 SHOWN_COORDINATES = 4
@@ -22,14 +34,14 @@ class Target(NamedTuple):
     def of(
         cls,
         problem: Problem,
-        methods: Any,
+        methods: Methods,
         steps: int,
         record: Sequence[str],
         statistic: str | None,
         epsilon: list[str] | None,
         delta: float | None,
     ) -> Self | None:
-        """None without --epsilon. It is checked now, so that no simulation is wasted."""
+        """None without --epsilon. The options are checked now, so that no work is wasted."""
         if epsilon is None:
             if (statistic, delta) != (None, None):
                 raise InputError(
@@ -37,11 +49,6 @@ class Target(NamedTuple):
                     "--epsilon too, or leave them out."
                 )
             return None
-        from tdjax.engine.experiment import Experiment
-        from tdjax.problem.parameters import finite_numbers, probability
-        from tdjax.results import labels, names
-        from tdjax.results.inference import complexity, reasons
-
         experiment = Experiment.of(problem.mrp, problem.phi, methods, steps=steps, record=record)
         reasons.require_some("epsilon", complexity.tuned(experiment, labels.inputs(experiment)))
         return cls(
@@ -51,9 +58,9 @@ class Target(NamedTuple):
         )
 
 
-def documents(result: Any, target: Target | None) -> dict[str, Any]:
-    """For JSON."""
-    found: dict[str, Any] = {}
+def documents(result: Result, target: Target | None) -> Document:
+    """For JSON: the steps to each ε, and the intervals' coverage, where they were asked for."""
+    found: Document = {}
     if target:
         steps = result.steps_to(*target).assign_coords(statistic=target.statistic)
         found["steps_to"] = output.records(steps)
@@ -63,45 +70,45 @@ def documents(result: Any, target: Target | None) -> dict[str, Any]:
     return found
 
 
-def estimates(result: Any, target: Target | None) -> list[Any]:
-    """For --table."""
+def estimates(result: Result, target: Target | None) -> list[xr.Dataset]:
+    """The same, for --table."""
     steps = [result.steps_to(*target)] if target else []
     return [*steps, _coverage(result).isel(step=-1)] if result.experiment.intervals else steps
 
 
-def print_tables(result: Any, target: Target | None) -> None:
+def print_tables(result: Result, target: Target | None) -> None:
     if target:
         _print_steps(result, target)
     if result.experiment.intervals:
         _print_coverage(result)
 
 
-def _print_steps(result: Any, target: Target) -> None:
-    def steps(cell: Any) -> str:
+def _print_steps(result: Result, target: Target) -> None:
+    def steps(cell: xr.Dataset) -> str:
         if cell.reason.item():
             return "none: tuned to the horizon"
-        return "{estimate:,.0f} [{lower:,.0f}, {upper:,.0f}]".format(**output.limits(cell))
+        return "{estimate:,.0f} [{lower:,.0f}, {upper:,.0f}]".format(**grid.limits(cell))
 
     axes, found = [*result.experiment.axes], result.steps_to(*target)
     header = f"steps until P({target.statistic} > ε) stays at most {target.delta:g}"
-    rows = ([*labels, steps(cell)] for labels, cell in output.cells(found, [*axes, "epsilon"]))
-    output.print_table([*output.headers(result.diverged, axes), "ε", header], rows)
+    rows = ([*row, steps(cell)] for row, cell in grid.cells(found, [*axes, "epsilon"]))
+    output.print_table([*grid.headers(result.diverged, axes), "ε", header], rows)
     print("Only checkpoints are looked at, and inf means that the last one does not show it.\n")
 
 
-def _print_coverage(result: Any) -> None:
+def _print_coverage(result: Result) -> None:
     experiment, found = result.experiment, _coverage(result).isel(step=-1)
     dims = [*experiment.axes, *["coordinate"] * ("coordinate" in found.dims)]
     shown = found.isel(coordinate=slice(SHOWN_COORDINATES), missing_dims="ignore")
     shown = shown.assign_coords({name: shown[name] for name in dims})  # Coordinates get numbers.
     rows = []
-    for labels, cell in output.cells(shown, dims):
-        for _, of_kind in output.cells(cell, ["kind"]):
-            labels += [output.with_interval(output.limits(of_kind)), f"{of_kind.width.item():.3g}"]
-        rows.append(labels)
+    for row, cell in grid.cells(shown, dims):
+        for _, of_kind in grid.cells(cell, ["kind"]):
+            row += [output.with_interval(grid.limits(of_kind)), f"{of_kind.width.item():.3g}"]
+        rows.append(row)
     kinds = (name for kind in found.kind.values for name in (f"{kind} covers", "width"))
-    output.print_table([*output.headers(found, dims), *kinds], rows)
-    burn_in, batches, direction = experiment.intervals
+    output.print_table([*grid.headers(found, dims), *kinds], rows)
+    burn_in, batches, direction = options_of(result.origin)
     aim = "θ*" if direction is None else "vᵀθ*"
     print(
         f"These are each run's own 95% intervals for {aim} at the last step, round its average "
@@ -111,10 +118,7 @@ def _print_coverage(result: Any) -> None:
     )
 
 
-def _coverage(result: Any) -> Any:
-    import xarray as xr
-
-    from tdjax.engine.intervals import KINDS
+def _coverage(result: Result) -> xr.Dataset:
 
     found = [result.coverage(kind).reset_coords("width") for kind in KINDS]
     return xr.concat(found, xr.DataArray(list(KINDS), dims="kind"))

@@ -1,12 +1,14 @@
 """The limit's part of `tdjax inspect`."""
 
 from contextlib import suppress
-from typing import Any
 
 import tdjax
-from tdjax.problem.errors import InputError
+from tdjax.methods.method import Method
+from tdjax.problem.errors import InputError, listing
+from tdjax.problem.quadratics import ERRORS
 from tdjax.views.cli import output
 from tdjax.views.cli.inputs import Problem
+from tdjax.views.cli.output import Document
 
 MAX_UNASKED = 200  # features
 LEVELS = (0.5, 0.99, 0.999)
@@ -23,23 +25,24 @@ VECTORS = {
 }
 
 
-def variants(problem: Problem, methods: list[Any]) -> dict[str, Any]:
-    """By label. Without any, TD(0) if that is quick; its stepsize falls, so it changes no line."""
+def variants(problem: Problem, methods: list[Method]) -> dict[str, Method]:
+    """The variants to find limits for, by label. By default TD(0), if that is quick."""
     if methods:
         return {repr(variant): variant for method in methods for variant in method.variants}
-    dim = problem.mrp.n_states if problem.phi is None else problem.phi.shape[-1]
-    return {"TD(0)": tdjax.methods.td(lambda t: 1 / (t + 1))} if dim <= MAX_UNASKED else {}
+    dim = problem.mrps[0].n_states if problem.phi is None else problem.phi.shape[-1]
+    falling = tdjax.methods.td(lambda t: 1 / (t + 1))  # Any falling stepsize prints the same.
+    return {"TD(0)": falling} if dim <= MAX_UNASKED else {}
 
 
-def described(problem: Problem, label: str, method: Any, **options: Any) -> dict[str, Any]:
-    """The parts that the method has, or the reason why it has no limit."""
-    from tdjax.problem.quadratics import ERRORS
-
+def described(
+    problem: Problem, label: str, method: Method, sampling: str, steps: int | None
+) -> Document:
+    """The parts of the method's limit that exist, or the reason why it has none."""
     phi = problem.suited_to(method).phi
     try:
-        limit = tdjax.asymptotics(problem.mrp, phi, method, **options)
+        limit = tdjax.asymptotics(problem.mrps[0], phi, method, sampling=sampling, steps=steps)
     except InputError as error:
-        if str(error).startswith(tuple(options)):  # One of the command's own options is at fault.
+        if str(error).startswith(("sampling", "steps")):  # An option is at fault, not the method.
             raise
         reason = str(error).removeprefix(f"method: found no limit for {method!r}: ")
         return {"method": label, "reason": reason}
@@ -53,9 +56,7 @@ def described(problem: Problem, label: str, method: Any, **options: Any) -> dict
     return {"method": label, **parts, "quantiles": quantiles}
 
 
-def show(limit: dict[str, Any]) -> None:
-    from tdjax.problem.errors import listing
-
+def show(limit: Document) -> None:
     rows = [("the limit of", limit["method"])]
     rows += [("not found", limit["reason"])] if "reason" in limit else []
     rows += [(name, listing(limit[k], output.shown)) for k, name in VECTORS.items() if k in limit]

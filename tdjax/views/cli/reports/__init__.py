@@ -1,0 +1,1 @@
+"""What the commands print. These modules import JAX and xarray, so a command loads them late."""
