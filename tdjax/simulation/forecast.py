@@ -21,11 +21,12 @@ MOST, LITTLE = 0.5, 0.1  # shares of the initial potential
 HORIZONS = [digit * 10**power for power in range(16) for digit in (1, 2, 5)]
 KRYLOV_SIZE, QUICK_KRYLOV_SIZE = 256, 64
 
-LONG_WORK = 6e8  # updates; they take a few seconds
-LEAST_RUNS = 16  # fewer take as long as these
-SAMPLED = 3  # problems of a stack, and values of a sweep
-ENTRY_COST = 1_000  # updates that make one entry of A, or of a Krylov vector, negligible
-SCHEDULE_COST = 1e10  # and the compiling of a user's schedule
+# The warning must cost little beside the simulation. Work and costs are counted in updates.
+LONG_WORK = 6e8  # Less takes under a second or so, and gets no warning.
+LEAST_RUNS = 16  # Fewer runs take as long as these.
+SAMPLED = 3  # problems of a stack, and values of a sweep, that are looked at
+ENTRY_COST = 1_000  # for each entry of A, or of a Krylov vector
+SCHEDULE_COST = 1e10  # for compiling a user's schedule
 
 
 class SlowLearningWarning(UserWarning):
@@ -33,7 +34,7 @@ class SlowLearningWarning(UserWarning):
 
 
 class Advice(NamedTuple):
-    """NaN stands for what the mean dynamics cannot tell, and for what would not help."""
+    """What `forecast` says of one variant. NaN is for what is unknown, or would not help."""
 
     remaining: float = math.nan
     speedup: float = math.nan
@@ -95,11 +96,12 @@ def warn_if_slow(experiment: Experiment, runs: int) -> None:
 
 
 def _sample(count: int) -> list[int]:
+    """The first, the middle and the last of `count` places."""
     return np.unique(np.linspace(count - 1, 0, SAMPLED).astype(int)).tolist()
 
 
 def _cost(experiment: Experiment, chain: int, matrix: int) -> float:
-    """The work beside which a forecast is negligible."""
+    """The least work, in updates, that is worth a forecast; inf if there can be none."""
     facts = experiment.facts[chain][matrix]
     rules = [row[matrix] for row in experiment.rules[chain]]
     if not (_can_follow(experiment, chain, matrix) and all(map(_plain, rules))):
@@ -110,7 +112,7 @@ def _cost(experiment: Experiment, chain: int, matrix: int) -> float:
 
 
 def _can_follow(experiment: Experiment, chain: int, matrix: int) -> bool:
-    """The dynamics start from one vector, and need TD(0)'s potential to be a squared length."""
+    """Whether the mean dynamics apply: they need a fixed θ_0 and TD(0)'s on-policy potential."""
     takes_features = all(method.takes_features for method in experiment.methods)
     on_policy = not experiment.facts[chain][matrix].mrp.off_policy
     return takes_features and on_policy and experiment.theta0_scale is None
@@ -129,7 +131,7 @@ def _advice(dynamics: MeanDynamics, facts: Facts, variant: Method, steps: int) -
     if not advice.remaining > LITTLE:
         return advice
 
-    # c = 1/τ has η_0 φ∞² = 1 / log 3, and a TD error cannot change its sign below about 1.
+    # Advise no step past η φ∞² = 1 / log 3, the first step at c = 1/τ: larger ones can overshoot.
     largest = rule.scale.item() * blocks.stepsize.max() * facts.phi_inf**2 * math.log(3)
     if 0 < largest < 0.9:
         factors = np.geomspace(1, 1 / largest, 16)[1:]

@@ -9,16 +9,21 @@ from tdjax.results.identity.fingerprint import fingerprint, match
 from tdjax.results.origin import Origin
 
 
-def require_one_job(origin: Origin, runs: range) -> None:
-    """Hosts pool their runs. With fewer runs than devices each works alone, and may differ."""
-    if jax.process_count() == 1 or len(runs) < jax.device_count():
+def require_one_experiment(origin: Origin, runs: int) -> None:
+    """Refuse hosts that would pool runs of different experiments.
+
+    With fewer runs than devices each host works alone, and may differ. Which runs are left to
+    simulate is compared by the engine.
+    """
+    if jax.process_count() == 1 or runs < jax.device_count():
         return
-    _require_same([("runs", fingerprint(runs)), *origin.fingerprints.items()])
-    # Only now is it sure that all have as many methods and statistics, and so send as much.
+    _require_same([*origin.fingerprints.items()])
+    # Hosts must send equally many numbers, and now they are known to have equally many methods.
     _require_same([(name, fingerprint(None) if x is None else x) for name, x in origin.code])
 
 
 def meet(point: str) -> None:
+    """Wait until every host has come to this point."""
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(f"tdjax: {point}")
 

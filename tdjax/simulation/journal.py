@@ -24,6 +24,8 @@ WORK_PER_SAVE = 50  # A slow save is made rarer, so saving never takes over a 50
 
 
 class Journal:
+    """The file of `out=`: its finished runs, and the bookmark of any that are under way."""
+
     def __init__(self, path: str | PathLike[str], origin: Origin, runs: range, overwrite: bool):
         self.file, self.origin, self.runs = atomic.destination("out", path), origin, runs
         self.interval, self._revision = LEAST_INTERVAL, netcdf.revision(self.file)
@@ -35,7 +37,7 @@ class Journal:
                 self._read(found)
 
     def complete(self, hardware: Hardware) -> Result:
-        """Simulate what the file lacks of the runs. It keeps any others that it has."""
+        """The result, after simulating the runs that the file lacks. The file loses no others."""
         hosts.meet("out is read")  # One host writes the file, and none may read it meanwhile.
         if not self._result():
             missing, exact = spans.without([self.runs], self._done.spans), self._stays_exact()
@@ -50,6 +52,7 @@ class Journal:
         return result
 
     def write(self, bookmark: Bookmark) -> None:
+        """Save the work so far. The engine calls this every `interval` seconds, and at Ctrl-C."""
         began = time.monotonic()
         self._write(self._work.at(bookmark))
         self.interval = max(LEAST_INTERVAL, WORK_PER_SAVE * (time.monotonic() - began))
@@ -77,7 +80,7 @@ class Journal:
             )
 
     def _stays_exact(self) -> bool:
-        """Whether the file keeps the new runs' samples. It refuses a job that cannot be saved."""
+        """Whether the file will keep every sample, or a summary. A job too large is refused."""
         experiment = self.origin.experiment
         total = spans.count(spans.union([self.runs, *self._done.spans]))
         tally = self._unfinished and self._unfinished.tally

@@ -121,7 +121,7 @@ def simulate(
     warn_of_divergence(experiment)
     warn_if_slow(experiment, len(numbers))
     origin, hardware = Origin.of(experiment, seed), Hardware(threads=threads, engine=engine)
-    hosts.require_one_job(origin, numbers)
+    hosts.require_one_experiment(origin, len(numbers))
     if out is not None:
         result = Journal(out, origin, numbers, overwrite).complete(hardware)
     else:

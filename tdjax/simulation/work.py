@@ -14,18 +14,21 @@ from tdjax.simulation.progress import progress
 
 
 class Hardware(TypedDict):
-    """Choices that change the speed, and no path."""
+    """Choices that change the speed, and no run's path."""
 
     threads: int | None
     engine: str
 
 
 class Work:
+    """One range of runs, and the tally that their values go into."""
+
     def __init__(self, origin: Origin, start: Unfinished):
         self._origin, self._start, self._updates = origin, start, start.updates
         self.engines: set[str] = set()  # that have run so far
 
     def finish(self, hardware: Hardware, journal: Journal | None = None) -> Exact | Summary:
+        """Simulate what is left of the runs, and return all their values."""
         experiment, (runs, tally, *_) = self._origin.experiment, self._start
         total, lock = math.prod(experiment.grid) * experiment.steps * len(runs), threading.Lock()
         with progress(total, self._updates) as advance:
@@ -42,4 +45,5 @@ class Work:
         return tally if isinstance(tally, Summary) else Exact(tally.labelled())
 
     def at(self, bookmark: Bookmark) -> Unfinished:
+        """The work as it stands at the bookmark, for saving."""
         return self._start._replace(bookmark=bookmark, updates=self._updates)

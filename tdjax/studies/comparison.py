@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import jax
 import numpy as np
 import xarray as xr
 
 from tdjax import methods as known
+from tdjax.engine.arguments import Features, Methods, Models, SimulateOptions
 from tdjax.engine.axes import apart, methods_of, models_of
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.guarantees.conditions import unmet
@@ -21,7 +22,7 @@ from tdjax.results import names
 from tdjax.results.result import Result
 from tdjax.simulation.forecast import SlowLearningWarning
 from tdjax.simulation.simulate import simulate
-from tdjax.studies.tuning.tuned import LimitWarning, Tuned, recording, shaped, tune
+from tdjax.studies.tuning.tuned import LimitWarning, Tuned, record_with, search_experiment, tune
 
 OFF_POLICY = known.td, known.etd, known.gtd2, known.tdc, known.tdrc
 OFF_POLICY_STEP = 0.025  # over φ∞². On Baird's features this is the customary 0.005.
@@ -37,6 +38,8 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """What `compare` returns. A row is one variant of a method, as it was given or tuned."""
+
     result: Result  # of every row, along `method`
     tuned: dict[str, Tuned]  # the rows that were tuned
     cannot_run: dict[str, str]  # the rows that are missing, and why
@@ -68,16 +71,16 @@ class Comparison:
 
 
 def compare(
-    mrp: Any,
-    phi: Any,
-    methods: Any = None,
+    mrp: Models,
+    phi: Features,
+    methods: Methods | None = None,
     statistic: str | None = None,
     q: float | None = 0.99,
     *,
     steps: int,
     tuned: bool = False,
     baseline: bool = True,
-    **options: Any,
+    **options: Unpack[SimulateOptions],
 ) -> Comparison:
     """One `.result` for several methods, with their `.guarantees` and those that `.cannot_run`.
 
@@ -96,13 +99,14 @@ def compare(
     ['samsonov']
     """
     q = None if q is None else probability("q", q)
-    options = {"checkpoints": 1, **recording(statistic, options), "steps": steps}
+    options.setdefault("checkpoints", 1)
+    options["record"] = record_with(statistic, options.get("record"))
     if methods is None:
         methods = usual_methods(mrp, phi)
-    listed = methods if isinstance(methods, Mapping | list | tuple) else [methods]
-    given = shaped(mrp, phi, listed, options)
+    listed = [methods] if isinstance(methods, Method) else methods
+    given = search_experiment(mrp, phi, listed, steps, options)
     statistic = names.known_statistic(given, statistic)
-    searching = {name: x for name, x in options.items() if name != "out"}
+    searching = options | {"out": None}
     planned = [*_rows(given, listed, tuned)]
     if baseline and given.methods[0].takes_features:
         planned.append(_Row(f"{BASELINE}, tuned", known.td(1, "tail"), True))
@@ -113,7 +117,7 @@ def compare(
         if is_tuned:
             try:
                 with warnings.catch_warnings(action="ignore", category=LimitWarning):
-                    chosen[label] = tune(mrp, phi, method, statistic, q, **searching)
+                    chosen[label] = tune(mrp, phi, method, statistic, q, steps=steps, **searching)
                 rows[label] = chosen[label].method
             except InputError as error:
                 cannot_run[label] = str(error)
@@ -124,11 +128,11 @@ def compare(
     if not rows.keys() - chosen.keys():
         raise InputError(next(iter(cannot_run.values())))
     with warnings.catch_warnings(action="ignore", category=SlowLearningWarning):
-        return Comparison(simulate(mrp, phi, rows, **options), chosen, cannot_run)
+        return Comparison(simulate(mrp, phi, rows, steps=steps, **options), chosen, cannot_run)
 
 
-def usual_methods(mrp: Any, phi: Any) -> list[Method]:
-    """The published ones. Their papers are on-policy, so off-policy the TD family stands in."""
+def usual_methods(mrp: Models, phi: Features) -> list[Method]:
+    """The published methods. Their papers are on-policy, so off-policy the TD family stands in."""
     ours, *others = known.published()
     if any(each.off_policy for each in models_of(mrp).members):
         experiment = Experiment.of(mrp, phi, ours, steps=1)
@@ -137,8 +141,8 @@ def usual_methods(mrp: Any, phi: Any) -> list[Method]:
     return [ours, *others]
 
 
-def _rows(experiment: Experiment, given: Any, tuned: bool) -> Iterator[_Row]:
-    """Each method's variants, and then it tuned: one row for a sweep of its stepsize."""
+def _rows(experiment: Experiment, given: Methods, tuned: bool) -> Iterator[_Row]:
+    """Each method's variants, and then its tuned rows. A sweep of stepsizes has one tuned row."""
     methods, labels = experiment.methods, iter(experiment.axes["method"])
     keys = given if isinstance(given, Mapping) else apart([each.name for each in methods])
     for key, method in zip(keys, methods, strict=True):
@@ -151,7 +155,7 @@ def _rows(experiment: Experiment, given: Any, tuned: bool) -> Iterator[_Row]:
 
 
 def _objection(experiment: Experiment, method: Method) -> str | None:
-    """Why it cannot run on some problem."""
+    """Why the method cannot run on one of the problems; None if it can run on all."""
     try:
         for (rules,) in experiment.part(methods=[method]).rules:
             with jax.enable_x64(experiment.dtype == np.float64):

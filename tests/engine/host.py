@@ -74,6 +74,8 @@ def main(folder, devices, *cluster):
             method = tdjax.methods.td(lambda t, stepsize=stepsize: stepsize / (1 + t))
             with pytest.raises(ValueError, match=f"hosts differ in their {name}"):
                 tdjax.simulate(small_mrp(), phi * PHI, method, steps=60)
+        with pytest.raises(ValueError, match="hosts differ in their phi"):
+            tdjax.tune(small_mrp(), (1 + jax.process_index()) * PHI, tdjax.methods.td, steps=60)
     interrupt(out := Path(folder, "run.nc"))
     sync_global_devices("saved")
     results["resumed"] = simulate(out=out, engine="scan")

@@ -108,10 +108,10 @@ def test_hosts_with_different_statistics_are_refused(result, monkeypatch):
     monkeypatch.setattr(
         hosts.multihost_utils, "process_allgather", lambda x: theirs.append(x) or [x]
     )
-    hosts.require_one_job(origin(sign=-1.0), range(100))
+    hosts.require_one_experiment(origin(sign=-1.0), 100)
     monkeypatch.setattr(hosts.multihost_utils, "process_allgather", lambda x: [x, theirs.pop(0)])
     with pytest.raises(ValueError, match="hosts differ in their statistics"):
-        hosts.require_one_job(result.origin, range(100))
+        hosts.require_one_experiment(result.origin, 100)
 
 
 def test_a_fixed_points_rounding_near_zero_does_not_count():

@@ -18,7 +18,8 @@ def test_every_engine_and_precision_agrees_with_the_exact_mean(capsys):
     status, out = command(capsys, "--json")
     report = json.loads(out)
     rows = {(row["dtype"], row["engine"]): row for row in report["rows"]}
-    assert rows.keys() >= {(t, e) for t in ("float32", "float64") for e in ("plain", "scan")}
+    engines = "plain", "scan", "kernel"
+    assert rows.keys() == {(t, e) for t in ("float32", "float64") for e in engines}
     assert status == 0 and all(row["accurate"] for row in rows.values())
     scan, plain = rows["float64", "scan"], rows["float64", "plain"]
     assert scan["ratio_to_plain"] == scan["updates_per_second"] / plain["updates_per_second"]
@@ -34,7 +35,7 @@ def test_a_stepsize_that_is_off_by_a_tenth_fails_the_check(capsys, monkeypatch):
     monkeypatch.setattr(bench, "has_float64", lambda: False)
     status, out = command(capsys)
     verdicts = {line.split()[4]: line.split()[9] for line in out.splitlines() if "(z =" in line}
-    assert status == 1 and verdicts["plain"] == "ok" and verdicts["scan"] == "WRONG"
+    assert status == 1 and verdicts == {"plain": "ok", "scan": "WRONG", "kernel": "WRONG"}
 
 
 def test_what_time_does_not_allow_is_named(monkeypatch):

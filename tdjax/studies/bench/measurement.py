@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import tdjax
+from tdjax.engine.arguments import SimulateOptions
 from tdjax.problem.analysis import Facts
 from tdjax.studies.bench.plain import plain
 from tdjax.studies.moments import moments
@@ -42,7 +43,7 @@ def exact_potential(facts: Facts) -> float:
 
 
 def measure(facts: Facts, size: Size, dtype: str, engine: str, exact: float, seconds: float) -> Row:
-    """The horizon grows until a call takes about `seconds`. No horizon compiles again."""
+    """One engine's row. The horizon grows, without recompiling, until a call takes `seconds`."""
     run = _runner(facts, size.runs, dtype, engine)
 
     def timed(steps: int) -> tuple[float, np.ndarray]:
@@ -64,7 +65,7 @@ def measure(facts: Facts, size: Size, dtype: str, engine: str, exact: float, sec
 def _runner(facts: Facts, runs: int, dtype: str, engine: str) -> Callable[[int], np.ndarray]:
     if engine == "plain":
         return plain(facts, runs, dtype, CHECKED_STEP)
-    options: Any = {"runs": runs, "checkpoints": [CHECKED_STEP], "dtype": dtype, "engine": engine}
+    options = SimulateOptions(runs=runs, checkpoints=[CHECKED_STEP], dtype=dtype, engine=engine)
 
     def run(steps: int) -> np.ndarray:
         result = tdjax.simulate(facts.mrp, facts.phi, METHOD, steps=steps, **options)

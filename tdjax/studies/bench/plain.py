@@ -1,7 +1,6 @@
 """The program that one would write without tdjax: a scan over steps, vmapped over keys."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,8 @@ from jax import Array, lax
 
 from tdjax.engine.devices import SPLIT, Devices
 from tdjax.problem.analysis import Facts
+
+Carry = tuple[Array, ...]  # the key, the state, θ, Σ η θ and the largest ‖θ‖²
 
 
 def plain(facts: Facts, runs: int, dtype: str, chunk: int) -> Callable[[int], np.ndarray]:
@@ -26,10 +27,10 @@ def plain(facts: Facts, runs: int, dtype: str, chunk: int) -> Callable[[int], np
     )
     tables = [x.astype(dtype) for x in (probability.cumsum(1)[:, :-1], rewards, facts.phi)]
 
-    def one_run(carry: Any, etas: Array) -> Any:
+    def one_run(carry: Carry, etas: Array) -> Carry:
         edges, reward, phi, target = map(jnp.asarray, (*tables, targets.astype(np.int32)))
 
-        def step(carry: Any, eta: Array) -> tuple[Any, None]:
+        def step(carry: Carry, eta: Array) -> tuple[Carry, None]:
             key, state, theta, total, peak = carry
             key, draw = jax.random.split(key)
             at = state, jnp.sum(edges[state] <= jax.random.uniform(draw, dtype=dtype))

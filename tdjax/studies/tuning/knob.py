@@ -2,27 +2,30 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.method import FACTOR, Method
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import finite_numbers
 
 STEPSIZES = ("stepsize", "c")
-TYPICAL_STEP = 0.03  # η φ∞²
+TYPICAL_STEP = 0.03  # η φ∞², round which a search begins
 SAMPLE = np.array([0.25, 0.5])  # values that every built-in number accepts
+
+Tunable = Method | Callable[..., Method]
 
 
 class Knob(NamedTuple):
     name: str
-    set: Callable[[Any], Method]  # to a number, a sweep or a PerProblem
+    set: Callable[[float | np.ndarray | PerProblem], Method]  # gives the method with that value
     bounds: tuple[float, float] | None  # None for all positive numbers
 
     @classmethod
-    def of(cls, method: Any, name: str | None, bounds: Any) -> Self:
+    def of(cls, method: Tunable, name: str | None, bounds: object) -> Self:
         if not isinstance(method, Method) and not callable(method):
             raise InputError(
                 f"method: found {method!r:.60}. Pass one constructor, such as methods.td, or one "
@@ -42,18 +45,18 @@ class Knob(NamedTuple):
 
     @property
     def sample(self) -> np.ndarray:
-        """Two numbers that it may take."""
+        """Two values that the number may take."""
         return SAMPLE if self.bounds is None else np.array(self.bounds)
 
     def guess(self, facts: Facts, steps: int) -> float:
-        """A number of the right size, whatever the units of the features."""
+        """A value of the right size, whatever the units of the features."""
         unit = self.set(1.0)
         if self.name != unit.stepsize_name:
             return 1.0
         excess = unit.rule(facts, steps)[0].scale.item() * facts.phi_inf**2 / TYPICAL_STEP
         return excess if self.name == "c" else 1 / excess
 
-    def _checked(self, bounds: Any) -> tuple[float, float] | None:
+    def _checked(self, bounds: object) -> tuple[float, float] | None:
         if bounds is None and self.name == "lam":
             never_fades = self.set(0.5).algorithm_name == "average_reward_td"
             return 0.0, 0.99 if never_fades else 1.0
@@ -67,7 +70,8 @@ class Knob(NamedTuple):
         return ends[0].item(), ends[1].item()
 
     def _require_sweep(self) -> None:
-        self.set(self.sample[0].item())  # Any other fault of the call shows as itself.
+        """A search tries many values in one simulation, so the number must be sweepable."""
+        self.set(self.sample[0].item())  # A fault that is not about sweeping is raised here.
         try:
             sweep = self.set(self.sample).sweep
         except (InputError, TypeError, ValueError):
@@ -94,7 +98,7 @@ def _stepsize_name(method: Method, name: str | None) -> str:
     return method.stepsize_name
 
 
-def _called(constructor: Callable[..., Any], **number: Any) -> Method:
+def _called(constructor: Callable[..., object], **number: object) -> Method:
     try:
         inspect.signature(constructor).bind(**number)
     except TypeError as error:

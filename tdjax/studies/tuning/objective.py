@@ -23,10 +23,10 @@ class Objective:
     q: float | None
     seed: int
     hardware: Hardware
-    advance: Callable[[int], None]  # a progress bar, by some updates
+    advance: Callable[[int], None]  # moves the progress bar on by so many updates
 
     def scores(self, problem: Experiment, runs: int, numbers: np.ndarray) -> np.ndarray:
-        """For each number. The runs are the seed's last ones, far from any that a result uses."""
+        """The objective at each number, on the seed's last `runs` runs, which no result uses."""
         sweep = problem.part(methods=[self.knob.set(numbers)], axes={self.knob.name: numbers})
         with one_blas_thread():
             if not self._has_one_measure(sweep):
@@ -53,7 +53,7 @@ class Objective:
             return values.mean(axis=-1)
 
     def _has_one_measure(self, sweep: Experiment) -> bool:
-        """Errors from different fixed points, or in different norms, cannot be ranked."""
+        """Whether all the numbers share a fixed point and a norm, so that they can be ranked."""
         found = [*dict.fromkeys(sweep.solutions[0][0])]
         if len(found) == 1 or self.statistic == "true_error":
             return True

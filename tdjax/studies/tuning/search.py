@@ -12,7 +12,8 @@ POINTS = 16
 STRIDE = 10**0.5  # between neighbours, where the range is open
 WIDENINGS = 2  # on each side, of eight decades each
 
-Scores = Callable[[np.ndarray], np.ndarray]
+Scores = Callable[[np.ndarray], np.ndarray]  # numbers → the function at each
+Spacing = Callable[[float, float, int], np.ndarray]  # np.linspace or np.geomspace
 
 
 class Best(NamedTuple):
@@ -27,13 +28,13 @@ class Search(NamedTuple):
     rounding: float  # Scores within this share of each other are a tie.
 
     def within(self, low: float, high: float) -> Best:
-        """From `low` to `high`, evenly in the logarithm if both are positive."""
-        spaced = np.geomspace if low > 0 else np.linspace
+        """The best from `low` to `high`, evenly in the logarithm if both are positive."""
+        spaced: Spacing = np.geomspace if low > 0 else np.linspace
         numbers = _grid(spaced, low, high)
         return self._refined(numbers, self.rough(numbers), spaced)
 
     def around(self, guess: float) -> Best:
-        """Among all positive numbers."""
+        """The best of all positive numbers. The grid grows while the best is at its edge."""
 
         def grid(shift: int) -> np.ndarray:
             return _rounded(guess * STRIDE ** (np.arange(POINTS) + (shift - 0.5) * POINTS))
@@ -52,10 +53,14 @@ class Search(NamedTuple):
                 return self._refined(numbers, found, np.geomspace)
 
     def _ties(self, scores: np.ndarray) -> np.ndarray:
+        """The places of the least scores."""
         return np.flatnonzero(np.isclose(scores, scores.min(), rtol=self.rounding, atol=0))
 
-    def _refined(self, coarse: np.ndarray, rough: np.ndarray, spaced: Callable) -> Best:
-        """On a fine grid round the roughly best. It slides on while its own best is at an end."""
+    def _refined(self, coarse: np.ndarray, rough: np.ndarray, spaced: Spacing) -> Best:
+        """The best of a fine grid round the roughly best number.
+
+        While that lies at an end of the fine grid, the grid moves on by one coarse step.
+        """
         ties, last = self._ties(rough), len(coarse) - 1
         index, lowest, highest = ties[len(ties) // 2], 0, last
         # A flat stretch that reaches a limit counts as that limit. A valley may lie where it ends.
@@ -95,11 +100,11 @@ def _safest(scores: np.ndarray) -> int:
     return int(np.lexsort([scores, np.max([scores, halved[:-2], halved[2:]], axis=0)])[0])
 
 
-def _grid(spaced: Callable, low: float, high: float) -> np.ndarray:
+def _grid(spaced: Spacing, low: float, high: float) -> np.ndarray:
     return np.r_[low, _rounded(spaced(low, high, POINTS))[1:-1], high]
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:
-    """To three digits if those tell them apart, so that the number printed is the one that ran."""
+    """The numbers to three digits, if that is fine enough, so that what is printed is what ran."""
     short = np.array([float(f"{x:.3g}") for x in numbers])
     return short if np.abs(short - numbers).max() < np.diff(numbers).max() / 4 else numbers

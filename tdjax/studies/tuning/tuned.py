@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
 from tdjax.engine import subsets
+from tdjax.engine.arguments import Features, Methods, Models, PassedOptions, Record, SimulateOptions
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
 from tdjax.methods.inputs.per_problem import PerProblem
@@ -20,18 +21,20 @@ from tdjax.problem.parameters import probability, whole
 from tdjax.problem.quadratics import EXTRA_ERRORS
 from tdjax.results import intervals, names
 from tdjax.results.description import axis_names
+from tdjax.results.origin import Origin
 from tdjax.results.result import Result
+from tdjax.simulation import hosts
 from tdjax.simulation.progress import progress
 from tdjax.simulation.simulate import simulate
 from tdjax.simulation.work import Hardware
 from tdjax.studies.tuning import search
-from tdjax.studies.tuning.knob import Knob
+from tdjax.studies.tuning.knob import Knob, Tunable
 from tdjax.studies.tuning.objective import Objective
 
 ROUNDING = {np.float64: 1e-9, np.float32: 1e-5}  # Scores this close are a tie.
 MOST_SEARCH_RUNS = 2**22
 # The options of `simulate` that shape a search. The others concern only the fresh runs.
-SHAPING = ("steps", "theta0", "start", "sampling", "dtype", "statistics", "peaks")
+SHAPING = ("theta0", "start", "sampling", "dtype", "statistics", "peaks")
 
 
 class LimitWarning(UserWarning):
@@ -40,13 +43,15 @@ class LimitWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
+    """What `tune` returns: the best `method`, its `numbers`, and its `result` on fresh runs."""
+
     method: Method  # with the best number for each problem
     numbers: xr.DataArray  # by problem; its coordinate `at_limit` marks those at an end
     _simulate: Callable[[Method], Result] = field(repr=False)
 
     @cached_property
     def result(self) -> Result:
-        """`method` on runs that the search did not see. They are simulated when first asked for."""
+        """The result of `method` on runs that the search did not see, simulated on first use."""
         return self._simulate(self.method)
 
     def __repr__(self) -> str:
@@ -55,9 +60,9 @@ class Tuned:
 
 
 def tune(
-    mrp: Any,
-    phi: Any,
-    method: Any,
+    mrp: Models,
+    phi: Features,
+    method: Tunable,
     statistic: str | None = None,
     q: float | None = None,
     *,
@@ -67,7 +72,7 @@ def tune(
     runs: int = 4096,
     search_runs: int | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[PassedOptions],
 ) -> Tuned:
     """The `.method` whose number minimises a statistic at the last step, and its fresh `.result`.
 
@@ -84,8 +89,8 @@ def tune(
         parameter: the constructor's keyword to tune; by default `stepsize`, or else `c`.
         bounds: (low, high), to search only there. By default `lam` lies in [0, 1], and any other
             number is positive, in a range that widens for as long as the best is at its edge.
-        runs: those of `.result`.
-        search_runs: those of the search; by default 512, or enough to put ten beyond the quantile.
+        runs: how many runs `.result` has.
+        search_runs: how many the search has; by default 512, or enough to put ten beyond `q`.
         seed, **options: as for `simulate`, such as `theta0`, `sampling` or `statistics`.
 
     >>> from tdjax import MRP, methods
@@ -96,15 +101,17 @@ def tune(
     True
     """
     knob, q = Knob.of(method, parameter, bounds), None if q is None else probability("q", q)
-    options = {**recording(statistic, options), "steps": steps, "runs": runs, "seed": seed}
-    whole_grid = shaped(mrp, phi, knob.set(knob.sample), options)
+    record = record_with(statistic, options.get("record"))
+    fresh: SimulateOptions = {**options, "record": record, "runs": runs, "seed": seed}
+    whole_grid = search_experiment(mrp, phi, knob.set(knob.sample), steps, fresh)
     statistic = names.known_statistic(whole_grid, statistic)
     hardware = Hardware(threads=options.get("threads"), engine=options.get("engine", "auto"))
     count, seed = _search_runs(search_runs, q), whole("seed", seed, least=0)
+    hosts.require_one_experiment(Origin.of(whole_grid, seed), count)
 
     places, found = [*np.ndindex(whole_grid.grid[:2])], dict[str, search.Best]()
     digests = [whole_grid.facts[chain][matrix].digest for chain, matrix in places]
-    updates = search.POINTS * whole_grid.steps * (_few(count) + count)
+    updates = search.POINTS * whole_grid.steps * (_rough_runs(count) + count)
     with progress(updates * len({*digests})) as advance:
         objective = Objective(knob, statistic, q, seed, hardware, advance)
         for place, digest in zip(places, digests, strict=True):
@@ -115,26 +122,27 @@ def tune(
     tuned = knob.set(PerProblem(by_problem) if len(found) > 1 else by_problem[digests[0]])
     numbers = _labelled(whole_grid, knob.name, [found[digest] for digest in digests])
     _warn_of_limits(whole_grid, tuned, numbers, statistic)
-    best = Tuned(tuned, numbers, lambda method: simulate(mrp, phi, method, **options))
+    best = Tuned(tuned, numbers, partial(simulate, mrp, phi, steps=steps, **fresh))
     if options.get("out") is not None:
         _ = best.result  # which writes the file
     return best
 
 
-def recording(statistic: str | None, options: dict[str, Any]) -> dict[str, Any]:
-    """Options of `simulate` that measure `statistic`."""
-    record = options.get("record") or ()
-    record = [record] if isinstance(record, str) else [*record]
-    return {**options, "record": record + ["errors"] * (statistic in EXTRA_ERRORS)}
+def record_with(statistic: str | None, record: Record | None) -> list[str]:
+    """`record`, with "errors" added if `statistic` is measured only then."""
+    listed = [record] if isinstance(record, str) else [*(record or ())]
+    return listed + ["errors"] * (statistic in EXTRA_ERRORS)
 
 
-def shaped(mrp: Any, phi: Any, method: Any, options: dict[str, Any]) -> Experiment:
-    """What a search needs of a call to `simulate`, whose other options are checked now too."""
-    inspect.signature(simulate).bind(mrp, phi, method, **options)
+def search_experiment(
+    mrp: Models, phi: Features, method: Methods, steps: int, options: SimulateOptions
+) -> Experiment:
+    """The experiment that a search runs. A misspelt option is refused now, before the search."""
+    inspect.signature(simulate).bind(mrp, phi, method, steps=steps, **options)
     whole("runs", options.get("runs", 1), most=MAX_RUNS - MOST_SEARCH_RUNS)
-    shaping = {name: options[name] for name in SHAPING if name in options}
+    shaping: dict[str, Any] = {name: x for name, x in options.items() if name in SHAPING}
     record = {"errors"} & {*options["record"]}
-    return Experiment.of(mrp, phi, method, checkpoints=1, record=record, **shaping)
+    return Experiment.of(mrp, phi, method, steps=steps, checkpoints=1, record=record, **shaping)
 
 
 def _search_runs(given: int | None, q: float | None) -> int:
@@ -152,15 +160,17 @@ def _search_runs(given: int | None, q: float | None) -> int:
     return count
 
 
-def _few(runs: int) -> int:
-    """Enough to tell which decade is best."""
+def _rough_runs(runs: int) -> int:
+    """Enough runs to tell which decade is best."""
     return min(runs, max(runs // 8, 128))
 
 
 def _searched(objective: Objective, problem: Experiment, runs: int) -> search.Best:
     knob, measured = objective.knob, objective.statistic
     problem = problem.part(errors=(measured,) if measured in problem.errors else problem.errors[:1])
-    rough, exact = (partial(objective.scores, problem, count) for count in (_few(runs), runs))
+    rough, exact = (
+        partial(objective.scores, problem, count) for count in (_rough_runs(runs), runs)
+    )
     finder = search.Search(rough, exact, ROUNDING[problem.dtype])
     if knob.bounds:
         best = finder.within(*knob.bounds)
