@@ -123,9 +123,10 @@ class Buffer:
             column, length = place[-1].offset, self.shape[-1]
             size = min(PIECE_BYTES // self.dtype.itemsize, 1 << length.bit_length() - 1, count)
             if size > 1 and width_of(place) == 1:
-                within = column - min(column - column % size, length - size)
-                pieces = [self._read(self._pointer(Index(-within), p), size) for p in pointers]
-                return _column_of(pieces, within)
+                span = size * (2 if min(count, length) >= 4 * size else 1)  # for half the loads
+                within = column - min(column - column % span, length - span)
+                pieces = [self._read(self._pointer(Index(-within), p), span) for p in pointers]
+                return (_column_of if span == size else _column_of_pairs)(pieces, within, size)
         return joined([self._read(pointer, 1) for pointer in pointers])
 
     def store(self, place: Place, value: Value) -> None:
@@ -174,12 +175,20 @@ class Buffer:
         return pointer
 
 
-def _column_of(pieces: list[Value], column: int) -> Value:
+def _column_of_pairs(pairs: list[Value], column: int, size: int) -> Value:
+    """As `_column_of`, where each lane has loaded two neighbouring pieces of its row at once."""
+    halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
+    first, second = (_column_of(half, column % size, size) for half in halves)
+    picks = [k for k in range(2 * len(pairs)) if k // size % 2 == column // size]
+    return first.shuffled(picks, second)
+
+
+def _column_of(pieces: list[Value], column: int, size: int) -> Value:
     """One element of each lane's piece of a row. Neighbouring columns share all but the last step.
 
     Each shuffle stays within 16 bytes of a register, which is what processors do fastest.
     """
-    size, count = pieces[0].lanes, len(pieces)
+    count = len(pieces) * pieces[0].lanes // size
     vectors = [joined(pieces[k::size]) for k in range(size)]
     while len(vectors) > 1:
         halves = (start + side for start in range(0, count, size) for side in (0, count))

@@ -104,7 +104,8 @@ def _footprint(step: Program) -> tuple[int, int, int]:
     """A step's longest axis and largest array, and apart from those, the largest that it edits."""
     computed, edited = list[Shape]([(1,)]), list[Shape]([(0,)])
     for name, _, outputs, _ in step.operations:
-        if name not in ("cond", "while"):
+        # A table's row counts only as far as something is computed from it.
+        if name not in ("cond", "while", "dynamic_slice", "squeeze"):
             (edited if name in OVERWRITING else computed).extend(x.shape for x in outputs)
     length = max(n for shape in computed for n in shape)
     return length, max(map(math.prod, computed)), max(map(math.prod, edited))
