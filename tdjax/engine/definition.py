@@ -109,8 +109,7 @@ def learn(job: Job, variant: VariantState, earlier: tuple) -> tuple[VariantState
     learner, phi, windows, terms, peaks, intervals = variant
     rule, z = job.rule, _transition(job, phi, move, now)
     if terms and (poisson := job.poisson):
-        terms = terms.caught_up(poisson, z, move)
-        terms = terms.step(poisson, learner.last, z, rule.scale * gains.stepsize)
+        terms = terms.step(poisson, learner.last, z, move.next_state, rule.scale * gains.stepsize)
     if intervals and (design := job.shared.intervals):
         intervals = intervals.step(design, learner.iterate - job.aim.theta_star, now)
     learner, phi = learner.step(rule, z, gains), None if phi is None else z.next_phi
@@ -148,7 +147,7 @@ def measure(job: Job, carries: Carries, marks: Marks) -> dict[str, Array]:
     ahead = walk(job, walker, ((time.now, None),))[1]  # for the martingale, and for a replay
     z = _transition(job, variant.phi, ahead, time.now)
     if variant.terms and job.poisson:
-        values |= variant.terms.caught_up(job.poisson, z, ahead).report()
+        values |= variant.terms.report(job.poisson, z, ahead.next_state)
     sound = jnp.isfinite(learner.peak)
     if shared.rule.update.output:
         sound &= jnp.isfinite(output).all()

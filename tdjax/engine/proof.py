@@ -2,30 +2,35 @@
 
 With e = θ − θ*, the noise h(Z) = ⟨g(θ, Z) − ḡ(θ), e⟩ is quadratic in e. So is the solution
 u(s, s′) = h(s, s′) + w(s′) of its Poisson equation, and w(s) is a row of coefficients, one for
-each product of coordinates, that is solved for once.
+each product of coordinates, that is solved for once. Looking up that row is most of the cost, so a
+step looks up one, and evaluates it at the error before and after the previous update.
 """
 
-from typing import Any, NamedTuple
+import operator
+from functools import reduce
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine.sampler import Move
+from tdjax.engine import AnyArray
 from tdjax.methods.algorithm import Transition, td_error
 from tdjax.methods.numerics.arithmetic import Sum, dot
+from tdjax.methods.numerics.indexing import row
 from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 
 TERMS = ("quadratic", "drift", "markov_noise", "martingale", "remainder", "sup_martingale")
 MAX_STATES, MAX_FEATURES = 5000, 64
+MOST_UNBLOCKED, BLOCK = 16, 8  # With more features, a function's coefficients go in blocks of 8.
 
 
 class Poisson(NamedTuple):
-    theta_star: Any
-    potential: Any  # the coefficients of eᵀAe
-    solution: Any  # (states, coefficients): those of w
+    theta_star: AnyArray
+    potential: AnyArray  # the coefficients of eᵀAe
+    solution: AnyArray | None  # those of w, by state; None if the transitions are independent
 
     @classmethod
     def of(cls, facts: Facts, iid: bool) -> "Poisson":
@@ -35,81 +40,99 @@ class Poisson(NamedTuple):
                 f'record: "proof" works up to {MAX_STATES:,} states and {MAX_FEATURES} features; '
                 f"found {mrp.n_states:,} and {facts.dim:,}. Use a smaller problem."
             )
+        potential = _coefficients(linear.dense(facts.A), np.zeros(facts.dim))
+        if iid:
+            return cls(facts.theta_star, potential, None)
         phi = linear.dense(facts.phi)
         change = mrp.bellman_matrix @ phi  # E[ρ (φ(s) − γφ(s′)) | s]
         at_fixed_point = (mrp.mean_reward - change @ facts.theta_star)[:, None] * phi
-        potential = _coefficients(linear.dense(facts.A), np.zeros(facts.dim))
         noise = potential - _coefficients(phi[:, :, None] * change[:, None], -at_fixed_point)
-        if iid:  # The next transition forgets this one.
-            return cls(facts.theta_star, potential, np.zeros_like(noise))
         P = mrp.chain.continuing.toarray()
         if mrp.restart is not None:
             P += np.outer(mrp.chain.ending, mrp.restart)
             P[mrp.chain.endless & ~mrp.chain.played] = pi  # no episode leads into these traps
-        return cls(facts.theta_star, potential, np.linalg.solve(np.eye(len(P)) - P + pi, noise))
+        solution = np.linalg.solve(np.eye(len(P)) - P + pi, noise.reshape(len(P), -1))
+        return cls(facts.theta_star, potential, solution.reshape(noise.shape))
+
+
+def _block_width(dim: int) -> int:
+    """A register of the kernel holds one coordinate of several runs, or several of one run."""
+    return 1 if dim <= MOST_UNBLOCKED else BLOCK
 
 
 def _coefficients(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """Those of vectorᵀe + eᵀ matrix e: of e_i, then of e_i e_{i+k} for k = 0..d/2, cyclically."""
-    dim = vector.shape[-1]
-    i, parts = np.arange(dim), [vector]
-    for k in range(dim // 2 + 1):
-        pair = matrix[..., i, (i + k) % dim] + matrix[..., (i + k) % dim, i]
-        parts.append(pair / 2 if 2 * k % dim == 0 else pair)  # These pairs come round twice.
-    return np.concatenate(parts, -1)
+    """Those of vectorᵀe + eᵀ matrix e, in the order in which `_evaluated` reads them.
+
+    The matrix is folded into a lower triangle, whose columns are cut into blocks. Each block has
+    its part of the vector, and then its rows from the diagonal down.
+    """
+    dim, width = vector.shape[-1], _block_width(vector.shape[-1])
+    triangle = np.tril(matrix) + np.tril(matrix.swapaxes(-1, -2), -1)
+    rows = np.concatenate([vector[..., None, :], triangle], -2)
+    rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, -dim % width)])
+    blocks = [rows[..., [0, *range(k + 1, dim + 1)], k : k + width] for k in range(0, dim, width)]
+    joined = np.concatenate(blocks, -2)
+    return joined[..., 0] if width == 1 else joined
 
 
-def _evaluated(coefficients: Array, twice: Array) -> Array:
-    """`twice` is e followed by e again, so that each cyclic shift is a slice."""
-    dim = len(twice) // 2
-    linear_part, *bands = jnp.split(coefficients, len(coefficients) // dim)
-    shifted = (band * twice[k : k + dim] for k, band in enumerate(bands))
-    return dot(sum(shifted, linear_part), twice[:dim])
+def _evaluated(coefficients: AnyArray, *errors: Array) -> Array:
+    """The function at each of the errors, in one pass over its coefficients."""
+    e, dim = jnp.stack(errors), len(errors[0])
+    terms, start, width = [], 0, _block_width(dim)
+    for k in range(0, dim, width):
+        block = coefficients[start : (start := start + 1 + dim - k)].reshape(-1, width)
+        slopes = block[0] + (e[:, k:, None] * block[1:]).sum(1)
+        terms.append((slopes[:, : dim - k] * e[:, k : k + width]).sum(1))
+    return reduce(operator.add, terms)
 
 
 class Terms(NamedTuple):
-    """Sums over the steps so far. The martingale lags by one, as step i needs Z_{i+1}."""
+    """Sums over the steps so far. The martingale lags by one, as its step i needs Z_{i+1}."""
 
     quadratic: Sum
     drift: Sum
     markov_noise: Sum
     martingale: Sum
     sup_martingale: Array
-    theta: Array  # these four are of the previous step
-    eta: Array
-    errors: Array  # e, twice over
-    potential: Array
+    theta: Array  # θ_i, of the step that the martingale still lacks
+    eta: Array  # η_i
+    known: Array  # e_iᵀAe_i − w_i(s_{i+1}): the part of that step which needs no Z_{i+1}
 
     @classmethod
     def start(cls, theta: Array) -> "Terms":
         zero = jnp.zeros_like(theta[0])
         total = Sum.of(zero)
-        return cls(total, total, total, total, zero, theta, zero, jnp.tile(theta, 2), zero)
+        return cls(total, total, total, total, zero, theta, zero, zero)
 
-    def caught_up(self, poisson: Poisson, z: Transition, move: Move) -> "Terms":
-        """Add η_i (u_i(Z_{i+1}) − w_i(s_{i+1})), given Z_{i+1}."""
-        w_change = poisson.solution[move.next_state] - poisson.solution[move.state]
-        noise = z.ratio * td_error(self.theta, z) * dot(z.phi, self.theta - poisson.theta_star)
-        change = noise + self.potential + _evaluated(w_change, self.errors)
-        martingale = self.martingale.plus(self.eta * change)
-        peak = jnp.maximum(self.sup_martingale, jnp.abs(martingale.value))
-        return self._replace(martingale=martingale, sup_martingale=peak)
-
-    def step(self, poisson: Poisson, theta: Array, z: Transition, eta: Array) -> "Terms":
-        error, delta = theta - poisson.theta_star, z.ratio * td_error(theta, z)
-        errors = jnp.concatenate([error, error])
-        potential = _evaluated(poisson.potential, errors)
-        return self._replace(
-            quadratic=self.quadratic.plus((eta * delta) ** 2 * dot(z.phi, z.phi)),
+    def step(
+        self, poisson: Poisson, theta: Array, z: Transition, next_state: Array, eta: Array
+    ) -> "Terms":
+        """The martingale gains η_i (u_i(Z_{i+1}) − w_i(s_{i+1})), and the others step i + 1."""
+        earlier, error = self.theta - poisson.theta_star, theta - poisson.theta_star
+        change = self.known + z.ratio * td_error(self.theta, z) * dot(z.phi, earlier)
+        size = eta * z.ratio * td_error(theta, z)  # θ moves by this times φ.
+        quadratic = self.quadratic.plus(size**2 * dot(z.phi, z.phi))
+        progress = size * dot(z.phi, error)
+        w_earlier = w = -0.0
+        if poisson.solution is not None:
+            w_earlier, w = _evaluated(row(poisson.solution, next_state), earlier, error)
+        martingale = self.martingale.plus(self.eta * (change + w_earlier))
+        (potential,) = _evaluated(poisson.potential, error)
+        return Terms(
+            quadratic=quadratic,
             drift=self.drift.plus(-eta * potential),
-            markov_noise=self.markov_noise.plus(eta * (delta * dot(z.phi, error) + potential)),
+            markov_noise=self.markov_noise.plus(progress + eta * potential),
+            martingale=martingale,
+            sup_martingale=jnp.maximum(self.sup_martingale, jnp.abs(martingale.value)),
             theta=theta,
             eta=eta,
-            errors=errors,
-            potential=potential,
+            known=potential - w,
         )
 
-    def report(self) -> dict[str, Array]:
-        quadratic, drift, noise, martingale = (total.value for total in self[:4])
-        values = quadratic, drift, noise, martingale, noise - martingale, self.sup_martingale
+    def report(self, poisson: Poisson, z: Transition, next_state: Array) -> dict[str, Array]:
+        """The terms by name. `z` is the transition to come, which completes the martingale."""
+        ahead = self.step(poisson, self.theta, z, next_state, self.eta)
+        quadratic, drift, noise = (total.value for total in self[:3])
+        martingale = ahead.martingale.value
+        values = quadratic, drift, noise, martingale, noise - martingale, ahead.sup_martingale
         return dict(zip(TERMS, values, strict=True))

@@ -1,9 +1,11 @@
 """The decomposition of the proof, against the Poisson equation solved afresh on the pair chain."""
 
+import jax
 import numpy as np
 import pytest
 
 import tdjax
+from tdjax.engine import proof
 from tdjax.methods import single_stepsize, td
 from tests import oracles
 from tests.oracles import PHI, REWARDS, P, small_mrp
@@ -85,6 +87,14 @@ def test_the_identity_holds_on_every_path_and_the_martingale_is_centred(mrp, phi
 
     assert centred("martingale")
     assert centred("markov_noise") == ("sampling" in options)
+
+
+@pytest.mark.parametrize("dim", [1, 4, 19])
+def test_stored_coefficients_give_the_quadratic_function(dim):
+    rng = np.random.default_rng(dim)
+    matrix, (vector, *errors) = rng.normal(size=(dim, dim)), rng.normal(size=(3, dim))
+    found = jax.jit(proof._evaluated)(proof._coefficients(matrix, vector), *errors)
+    np.testing.assert_allclose(found, [vector @ e + e @ matrix @ e for e in errors], 1e-4)
 
 
 def test_a_projected_method_is_refused():
