@@ -1,11 +1,15 @@
 """What a result holds, and the estimates that its other answers are built on."""
 
+import pickle
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Self
 
+import cloudpickle
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.errors import InputError
@@ -27,19 +31,22 @@ class BaseResult:
 
     @property
     def experiment(self) -> Experiment:
+        """What was simulated: the models, features, methods and options, as they were checked."""
         return self.origin.experiment
 
     @property
     def seed(self) -> int:
+        """The seed that, with a run's number, decides that run's path."""
         return self.origin.seed
 
     @property
     def runs(self) -> int:
+        """The number of runs."""
         return spans.count(self.kept.spans)
 
     @property
     def engines(self) -> frozenset[str]:
-        """Those that simulated its runs: "kernel", "scan" or both."""
+        """The engines that simulated the runs: "kernel", "scan" or both."""
         return self.origin.engines
 
     @property
@@ -67,15 +74,17 @@ class BaseResult:
 
     @cached_property
     def undefined(self) -> dict[str, int]:
-        """For each of your statistics that was NaN or +inf in runs that had not diverged, the
-        most such runs at any one step. They count as +inf."""
+        """For each of your statistics, the most runs at one step in which it is NaN or +inf.
+
+        Diverged runs are not counted, and a statistic with no such runs is left out.
+        """
         own = self.experiment.own.names
         counts = {name: (self._infinite(name) - self.diverged).max().item() for name in own}
         return {name: count for name, count in counts.items() if count > 0}
 
     @cached_property
     def theta_star(self) -> xr.DataArray | None:
-        """What each variant is measured from, by `coordinate`. None if some variant has none."""
+        """Each variant's fixed point θ*, by `coordinate`. None if some variant has none."""
         return labels.theta_star(self.experiment)
 
     @property
@@ -86,10 +95,25 @@ class BaseResult:
     @cached_property
     def theorem(self) -> xr.Dataset:
         """For each variant, whether the paper's bound has it `covered`, and the `reason`."""
-        return labels.coverage(self.experiment)
+        return labels.covered(self.experiment)
 
-    def quantile(self, statistic: str, q: Any, confidence: float = 0.95) -> xr.Dataset:
-        """The q-quantile, or several, with exact limits from order statistics."""
+    def quantile(self, statistic: str, q: ArrayLike, confidence: float = 0.95) -> xr.Dataset:
+        """The q-quantile at each step: the ⌈qn⌉-th smallest of n runs, with exact limits.
+
+        With too few runs a limit is infinite, and a warning says how many would do.
+
+        Args:
+            statistic: such as "potential", "sup_norm" or one of your own.
+            q: a probability, or a list of them, which gives the dimension `quantile`.
+            confidence: of the two-sided limits, which are order statistics.
+
+        >>> import tdjax
+        >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+        >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+        >>> high = result.quantile("potential", 0.99).sel(step=1000)
+        >>> print(f"{high.estimate:.2g} in [{high.lower:.2g}, {high.upper:.2g}]")
+        0.015 in [0.014, 0.017]
+        """
         levels, confidence = probabilities("q", q), probability("confidence", confidence)
         ranks = [intervals.quantile_ranks(self.runs, level, confidence) for level in levels.flat]
         by_limit = np.transpose(ranks).reshape(3, *levels.shape)
@@ -99,35 +123,84 @@ class BaseResult:
         estimate = self._labelled(limits, statistic, confidence, quantile=levels)
         return estimate.assign_attrs(runs_needed=needed, estimand="quantile")
 
-    def tail(self, statistic: str, level: Any, confidence: float = 0.95) -> xr.Dataset:
-        """P(statistic > level), for one level or several, with exact Clopper-Pearson limits."""
+    def tail(self, statistic: str, level: ArrayLike, confidence: float = 0.95) -> xr.Dataset:
+        """P(statistic > level) at each step, with Clopper and Pearson's exact limits.
+
+        Args:
+            statistic: such as "potential", "sup_norm" or one of your own.
+            level: a number, or a list of them, which gives the dimension `level`.
+            confidence: of the two-sided limits.
+
+        >>> import tdjax
+        >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+        >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+        >>> chance = result.tail("potential", 0.01).sel(step=1000)
+        >>> print(f"{chance.estimate:.2g} in [{chance.lower:.2g}, {chance.upper:.2g}]")
+        0.072 in [0.057, 0.09]
+        """
         levels, statistic = finite_numbers("level", level), self._known(statistic)
-        hits = np.stack([self.kept.above(statistic, x) for x in levels.flat], axis=1)
-        hits = hits.reshape(3, *levels.shape, *hits.shape[2:])
+        hits = self.kept.above(statistic, levels)
         by_count = intervals.proportion(hits, self.runs, probability("confidence", confidence))
-        limits = [limit[k] for k, limit in enumerate(by_count)]  # each of its own count
+        # A summary knows a count only within bounds: the fewest hits give the lower limit.
+        limits = [limit[k] for k, limit in enumerate(by_count)]
         estimate = self._labelled(limits, statistic, confidence, level=levels)
         return estimate.assign_attrs(estimand=intervals.TAIL)
 
     def share_left(self, statistic: str | None = None, confidence: float = 0.95) -> xr.Dataset:
-        """How much of the initial error the median run has left; by default of the first error.
+        """The share of the initial error that the median run has left, at each step.
 
         It is (median − floor) / (initial − floor), with those two as coordinates, and NaN where
         they are equal. `floor` is the least error of any θ. A random θ_0 has a median `initial`.
+
+        Args:
+            statistic: an error; by default the result's first.
+            confidence: of the median's limits.
+
+        >>> import tdjax
+        >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+        >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+        >>> print(f"{result.share_left().estimate.sel(step=1000):.0%}")
+        2%
         """
         medians = self.quantile(self._known(statistic), 0.5, confidence)
         return shares.share_left(self.experiment, medians)
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[object, ...]]:
+        """Methods hold closures, which only cloudpickle can write. Samples need no such help."""
+        summary = None if self.exact else self.kept
+        try:
+            rest = cloudpickle.dumps((self.origin, summary))
+        except (TypeError, pickle.PicklingError) as error:
+            raise pickle.PicklingError(
+                f"This result's step, statistic, schedule or transformation refers to something "
+                f"that cannot be pickled ({error}). Save the result, and pass the file's name."
+            ) from None
+        return self._unpickled, (rest, self.kept if self.exact else None)
+
+    @classmethod
+    def _unpickled(cls, rest: bytes, samples: Exact | None) -> Self:
+        origin, summary = pickle.loads(rest)
+        return cls(samples or summary, origin)
 
     def _known(self, statistic: str | None) -> str:
         return names.known_statistic(self.experiment, statistic)
 
     def _infinite(self, statistic: str) -> np.ndarray:
-        return self.kept.above(statistic, OVERFLOW)[0].astype(int)
+        return self.kept.above(statistic, np.array(OVERFLOW))[0].astype(int)
 
-    def _labelled(self, limits: Any, statistic: str, confidence: float, **at: Any) -> xr.Dataset:
-        dims = (*(name for name, values in at.items() if values.ndim), *self.diverged.dims)
+    def _labelled(
+        self, limits: Iterable[np.ndarray], statistic: str, confidence: float, **asked: np.ndarray
+    ) -> xr.Dataset:
+        """`asked` holds the quantiles or levels. A list of them is the limits' first axis."""
+        dims = (*(name for name, values in asked.items() if values.ndim), *self.diverged.dims)
         return xr.Dataset(
             intervals.variables(dims, limits),
-            {**self.diverged.coords, **at, "diverged": self.diverged},
+            {**self.diverged.coords, **asked, "diverged": self.diverged},
             {"statistic": self._known(statistic), "confidence": confidence, "runs": self.runs},
         )
+
+
+def at_last_step(result: BaseResult) -> BaseResult:
+    """The result with only its last checkpoint, so that an estimate skips the others."""
+    origin = result.origin.at_last_step()
+    return BaseResult(result.kept.at_last_step(), origin)

@@ -9,7 +9,7 @@ import xarray as xr
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.errors import listing
 from tdjax.problem.quadratics import EXTRA_ERRORS
-from tdjax.results.base import BaseResult
+from tdjax.results.base import BaseResult, at_last_step
 from tdjax.results.labels import are_positions
 from tdjax.results.shares import BARELY_MOVED, made_no_update
 
@@ -20,9 +20,9 @@ SYMBOLS = {"gamma": "γ", "tau": "τ", "omega": "ω", "delta": "δ", "epsilon": 
 
 
 def describe(result: BaseResult) -> str:
-    experiment = result.experiment
+    experiment, last = result.experiment, at_last_step(result)
     sizes = " × ".join(f"{name}: {len(axis):,}" for name, axis in experiment.axes.items())
-    diverged = result.diverged.isel(step=-1).to_numpy().ravel()
+    diverged = last.diverged.to_numpy().ravel()
     heading = (
         f"Result: {result.runs:,} runs of {experiment.steps:,} steps, seed {result.seed}"
         f"{f' ({sizes})' * bool(sizes)}, {diverged.sum():,} diverged"
@@ -30,7 +30,7 @@ def describe(result: BaseResult) -> str:
     measured = f"Statistics: {', '.join(experiment.statistics)}."
     if experiment.left_out:
         measured += f" Left out, as they have no meaning here: {', '.join(experiment.left_out)}."
-    shares = first_shares(result)
+    shares = first_shares(last)
     notes = [
         *share_notes(result, shares),
         coverage_note(result),
@@ -39,7 +39,7 @@ def describe(result: BaseResult) -> str:
     ]
     wrapped = [line for note in notes for line in textwrap.wrap(note, 96)]
     pairs = headline(experiment)[:MOST_TABLES]
-    tables = [line for pair in pairs for line in _table(result, pair, diverged, shares)]
+    tables = [line for pair in pairs for line in _table(last, pair, diverged, shares)]
     return "\n  ".join([heading, *tables, *wrapped])
 
 
@@ -68,7 +68,7 @@ def first_shares(result: BaseResult) -> xr.Dataset | None:
 
 
 def percent(share: float) -> str:
-    """Past ten times the initial error, a factor reads more easily."""
+    """A share as "12%"; or past ten times the whole, as a factor: "×34"."""
     if not np.isfinite(share):
         return "-" if np.isnan(share) else "inf"
     return f"{100 * share:.3g}%" if share < 9.99 else f"×{share:.2g}"
@@ -134,6 +134,7 @@ def axis_names(experiment: Experiment) -> dict[str, list[str]]:
 
 
 def distinct(numbers: list[float], least: int = 4) -> list[str]:
+    """The numbers with `least` significant digits, or as many more as tell them apart."""
     for digits in range(least, 18):
         texts = [f"{float(f'{x:.{digits}g}'):.{max(digits, 6)}g}" for x in numbers]
         if len(set(texts)) == len(texts):
@@ -142,7 +143,7 @@ def distinct(numbers: list[float], least: int = 4) -> list[str]:
 
 
 def _label(experiment: Experiment, number: int) -> str:
-    """Of a variant, by its place among all of them."""
+    """The name of the variant at this place among all the variants."""
     names, index = axis_names(experiment).values(), np.unravel_index(number, experiment.shape)
     words = ", ".join(each[i] for each, i in zip(names, index, strict=True))
     return words or repr(experiment.variants[0].on(experiment.facts[0][0]))
@@ -151,6 +152,7 @@ def _label(experiment: Experiment, number: int) -> str:
 def _table(
     result: BaseResult, statistics: list[str], diverged: np.ndarray, shares: xr.Dataset | None
 ) -> list[str]:
+    """The lines of a table of quantiles at the last step, with a row for each variant."""
     experiment = result.experiment
     with warnings.catch_warnings(action="ignore"):  # about limits, which are not shown
         found = [result.quantile(name, LEVELS)["estimate"] for name in statistics]

@@ -3,8 +3,7 @@
 import math
 import warnings
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 from scipy import special
@@ -14,11 +13,13 @@ from tdjax.problem.model.noise import Noise
 LIMITS = "estimate", "lower", "upper"
 TAIL, LEVEL = "probability of exceeding the level", "level exceeded with probability δ"  # estimands
 Limits = tuple[np.ndarray, np.ndarray, np.ndarray]  # in that order
+Arrays = dict[str, tuple[Sequence[Hashable], np.ndarray]]  # by name: dimensions, and values
 TINY = 1e-300
+BLOCK = 2**16  # values that are worked on at a time, so that they stay in cache
 TOLERANCE = 1e-10  # of a limit, relative to its distance from 0 or 1
 
 
-def variables(dims: Sequence[Hashable], limits: Iterable[Any]) -> dict[str, Any]:
+def variables(dims: Sequence[Hashable], limits: Iterable[np.ndarray]) -> Arrays:
     """The limits as the variables of a Dataset."""
     return {name: (dims, values) for name, values in zip(LIMITS, limits, strict=True)}
 
@@ -69,24 +70,41 @@ def warn_if_heavy_tailed(noises: Iterable[Noise | None], power: int, stacklevel:
         )
 
 
+def by_row(reduce: Callable[[np.ndarray], np.ndarray], samples: np.ndarray) -> np.ndarray:
+    """`reduce` of each row of runs, with the samples' other axes after its own.
+
+    `reduce` takes a copy of some rows, as (rows, runs), and returns (…, rows). Blocks of rows keep
+    the memory flat, and spare short rows a call each.
+    """
+    *shape, runs = samples.shape
+    rows, height = np.arange(math.prod(shape)), max(1, BLOCK // runs)
+    blocks = (np.unravel_index(rows[top : top + height], (1, *shape)) for top in rows[::height])
+    found = np.concatenate([reduce(samples[None][block]) for block in blocks], axis=-1)
+    return found.reshape((*found.shape[:-1], *shape))
+
+
 def order_statistics(samples: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """The samples of these ranks, on leading axes. No interpolation, which inf would break."""
     runs = samples.shape[-1]
-    rows = np.empty((*ranks.shape, *samples.shape[:-1]))
-    for index in np.ndindex(samples.shape[:-1]):  # a row at a time, so that memory stays flat
-        rows[..., *index] = np.sort(samples[index])[np.clip(ranks, 1, runs) - 1]
-    rows[ranks < 1], rows[ranks > runs] = -np.inf, np.inf
-    return rows
+
+    def ranked(rows: np.ndarray) -> np.ndarray:
+        rows.sort()
+        return rows.T[np.clip(ranks, 1, runs) - 1]
+
+    found = by_row(ranked, samples).astype(float)
+    found[ranks < 1], found[ranks > runs] = -np.inf, np.inf
+    return found
 
 
 def proportion(hits: np.ndarray, runs: int, confidence: float) -> Limits:
-    """Clopper and Pearson's exact limits."""
+    """The share of hits, with Clopper and Pearson's exact limits."""
     miss = (1 - confidence) / 2
-    lower, upper = np.zeros(np.shape(hits)), np.ones(np.shape(hits))
-    counts, some, not_all = np.asarray(hits, float), hits > 0, hits < runs
+    counts, place = np.unique(np.ravel(hits).astype(float), return_inverse=True)  # Many repeat.
+    lower, upper = np.zeros(len(counts)), np.ones(len(counts))
+    some, not_all, place = counts > 0, counts < runs, place.reshape(np.shape(hits))
     lower[some] = _beta_quantile(counts[some], runs - counts[some] + 1, miss, upper=False)
     upper[not_all] = _beta_quantile(counts[not_all] + 1, runs - counts[not_all], miss, upper=True)
-    return hits / runs, lower, upper
+    return hits / runs, lower[place, ...], upper[place, ...]
 
 
 def _beta_quantile(a: np.ndarray, b: np.ndarray, tail: float, upper: bool) -> np.ndarray:
@@ -126,10 +144,8 @@ def sample_moments(samples: np.ndarray, extremes: np.ndarray | None = None) -> n
         centre = np.einsum("...r->...", centred) / runs
         centred -= centre[..., None]
         squares = centred * centred
-        second, third = (
-            np.einsum("...r->...", squares),
-            np.einsum("...r,...r->...", squares, centred),
-        )
+        second = np.einsum("...r->...", squares)
+        third = np.einsum("...r,...r->...", squares, centred)
         return _standardised(centre, second / runs, third / runs, unit, least + most)
 
 
@@ -137,7 +153,8 @@ def pooled_moments(a: np.ndarray, b: np.ndarray, share: np.ndarray | float) -> n
     """The moments of two samples together, where `b` has this share of the runs."""
     unit = np.maximum(np.maximum(np.abs(a[:2]), np.abs(b[:2])).max(0), TINY)
     with np.errstate(all="ignore"):
-        gap, second, third = b[0] / unit - a[0] / unit, 0, 0
+        gap = b[0] / unit - a[0] / unit
+        second, third = np.zeros((2, *gap.shape))
         sides = (a, 1 - share, -share * gap), (b, share, (1 - share) * gap)
         for (_, spread, skewness), weight, offset in sides:
             spread = spread / unit
@@ -147,8 +164,17 @@ def pooled_moments(a: np.ndarray, b: np.ndarray, share: np.ndarray | float) -> n
         return _standardised(a[0] / unit + share * gap, second, third, unit, a[0] + b[0])
 
 
-def _standardised(centre: Any, second: Any, third: Any, unit: Any, infinite: Any) -> np.ndarray:
-    """From central moments in units of `unit`. Where that is infinite, the mean is `infinite`."""
+def _standardised(
+    centre: np.ndarray,
+    second: np.ndarray,
+    third: np.ndarray,
+    unit: np.ndarray,
+    infinite: np.ndarray,
+) -> np.ndarray:
+    """The mean, deviation and skewness, from central moments that are measured in `unit`s.
+
+    Where `unit` is infinite, so is some sample, and the mean is `infinite`.
+    """
     spread, finite = np.sqrt(second), unit < np.inf
     return np.stack(
         [

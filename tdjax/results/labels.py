@@ -1,28 +1,30 @@
 """The coordinates of a result: its axes, and what a reader must know about each variant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import chain
 from numbers import Real
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.guarantees import theorem
 from tdjax.problem.algebra import linear
+from tdjax.results.intervals import Arrays
 
 
-def coordinates(experiment: Experiment) -> xr.Coordinates:
-    """`interim` marks the checkpoints before the horizon of a method that is tuned for it."""
-    step = xr.DataArray(experiment.checkpoints, dims="step")
+def coordinate_arrays(experiment: Experiment) -> Arrays:
+    """A result's coordinates. `interim` is true before the horizon, for a method tuned to it."""
+    axes, steps = experiment.axes, experiment.checkpoints
     tuned = _by_variant(experiment, lambda used: "steps" in used)
-    tuned = tuned.any([name for name in tuned.dims if name != "method"])
-    interim = tuned & (step < experiment.steps)
-    labels = {**experiment.axes, "step": step, "interim": interim.variable}
-    return xr.Dataset(coords=labels | other_labels(experiment)).coords
+    by_method = tuned.any(tuple(k for k, name in enumerate(axes) if name != "method"))
+    interim = np.logical_and.outer(by_method, steps < experiment.steps)
+    found: Arrays = {name: ([name], labels) for name, labels in (axes | {"step": steps}).items()}
+    found["interim"] = ["method", "step"][-interim.ndim :], interim
+    return {**found, **other_labels(experiment)}
 
 
 def other_labels(experiment: Experiment) -> dict[str, tuple[str, np.ndarray]]:
@@ -37,11 +39,11 @@ def other_labels(experiment: Experiment) -> dict[str, tuple[str, np.ndarray]]:
 
 
 def are_positions(labels: np.ndarray) -> bool:
-    """Whether they are the 0, 1, 2 of a plain list."""
+    """Whether the labels are only the 0, 1, 2 of a plain list."""
     return labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels)))
 
 
-def shown_by(dataset: Any, dim: str) -> str:
+def shown_by(dataset: xr.Dataset | xr.DataArray, dim: str) -> str:
     """The coordinate that tells a reader most about the positions along `dim`."""
     labels = dataset[dim].to_numpy()
     others = {str(name): x.to_numpy() for name, x in dataset.coords.items() if x.dims == (dim,)}
@@ -54,6 +56,7 @@ def shown_by(dataset: Any, dim: str) -> str:
 
 
 def is_labelled(experiment: Experiment) -> bool:
+    """Whether the models or the features have labels other than their positions."""
     problems = (x for name, x in experiment.axes.items() if name in {"mrp", "features"})
     return not all(map(are_positions, problems))
 
@@ -61,28 +64,32 @@ def is_labelled(experiment: Experiment) -> bool:
 def inputs(experiment: Experiment) -> xr.Dataset:
     """The numbers that each variant needed, given or derived; NaN where it needed none.
 
-    One that is swept is a coordinate.
+    A swept number is a coordinate instead.
     """
     used = (used for by_method in experiment.resolved for row in by_method for _, used in row)
     numeric = (
         name for each in used for name, x in each.items() if isinstance(x, Real | np.ndarray)
     )
-    names = dict.fromkeys(name for name in numeric if name not in experiment.axes)
+    dims = list(experiment.axes)
+    names = dict.fromkeys(name for name in numeric if name not in dims)
     found = {name: _by_variant(experiment, methodcaller("get", name, np.nan)) for name in names}
-    return xr.Dataset(found, experiment.axes)
+    return xr.Dataset({name: (dims, x) for name, x in found.items()}, experiment.axes)
 
 
 def theta_star(experiment: Experiment) -> xr.DataArray | None:
-    """NaN past the end of one that is shorter than another."""
+    """Each variant's θ*, padded with NaN to the length of the longest."""
     if not experiment.has_theta_star:
         return None
-    found: list[Any] = [each.theta_star for row in chain(*experiment.solutions) for each in row]
+    solutions = (each for row in chain(*experiment.solutions) for each in row)
+    found = [each.theta_star for each in solutions if each.theta_star is not None]
     values = linear.padded(found).reshape(*experiment.shape, -1)
     coords = {**experiment.axes, **other_labels(experiment)}
     return xr.DataArray(values, coords, (*experiment.axes, "coordinate"), "theta_star")
 
 
-def coverage(experiment: Experiment) -> xr.Dataset:
+def covered(experiment: Experiment) -> xr.Dataset:
+    """Whether the paper's bound covers each variant, and why or why not."""
+
     @cache  # The features matter only if they are dependent.
     def verdicts(model: int, matrix: int) -> list[theorem.Coverage]:
         facts, drawn = experiment.facts[model][matrix], experiment.theta0_scale is not None
@@ -102,9 +109,13 @@ def coverage(experiment: Experiment) -> xr.Dataset:
     return xr.Dataset({"covered": field(0), "reason": field(1)}, experiment.axes)
 
 
-def _by_variant(experiment: Experiment, read: Callable[[dict[str, Any]], Any]) -> xr.DataArray:
-    def row(results: list[Any]) -> np.ndarray:
-        return np.array([np.broadcast_to(read(used), rule.scale.shape) for rule, used in results])
-
-    grid = np.array([np.hstack([*map(row, by_method)]) for by_method in experiment.resolved])
-    return xr.DataArray(grid.reshape(experiment.shape), experiment.axes, list(experiment.axes))
+def _by_variant(
+    experiment: Experiment, read: Callable[[Mapping[str, ArrayLike]], ArrayLike]
+) -> np.ndarray:
+    """`read` of the inputs that each variant needed, in the shape of the swept dimensions."""
+    values = [
+        np.hstack([np.broadcast_to(read(used), rule.scale.shape) for rule, used in by_matrix])
+        for by_method in experiment.resolved
+        for by_matrix in zip(*by_method, strict=True)
+    ]
+    return np.reshape(values, experiment.shape)

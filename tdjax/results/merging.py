@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any
+from typing import Any, overload
 
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.errors import InputError
-from tdjax.problem.paths import user_path
+from tdjax.problem.paths import FilePath, user_path
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
 from tdjax.results.files import atomic, contents
@@ -21,15 +21,30 @@ from tdjax.results.result import Result
 from tdjax.results.summary.summary import Summary
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: FilePath) -> Result | xr.Dataset:
     """The Result, or the Dataset of rare tails, that `save` or `out=` wrote to a file.
 
-    No code in a file is ever run.
+    No code in a file is ever run. Unfinished runs are left out, with a warning.
+
+    Args:
+        path: such as "run.nc".
+
+    >>> import tempfile, tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td(0.1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000, out=f"{folder}/run.nc")
+    ...     tdjax.load(f"{folder}/run.nc").runs
+    1000
     """
     if not isinstance(path, str | PathLike):
         raise InputError(f"path: found {path!r:.60}. Pass a file's name, such as 'run.nc'.")
     if rare.holds_tails(path):
         return rare.merged([path])
+    return _loaded_runs(path)
+
+
+def _loaded_runs(path: FilePath) -> Result:
     with contents.opened(user_path(path)) as found:
         kept = found.whole()
     pending = f"{path}: runs {spans.shown(found.pending)} are unfinished"
@@ -37,21 +52,36 @@ def load(path: str | PathLike[str]) -> Any:
     if kept is None:
         raise InputError(f"{pending}, and it holds no others. {remedy}")
     if found.pending:
-        warnings.warn(f"{pending}, and are left out. {remedy}", stacklevel=2)
+        warnings.warn(f"{pending}, and are left out. {remedy}", stacklevel=3)
     return Result(kept, found.origin)
 
 
+@overload
 def merge(
-    results: Iterable[Result | str | PathLike[str]],
-    out: str | PathLike[str] | None = None,
-    overwrite: bool = False,
-) -> Any:
+    results: Iterable[Result], out: FilePath | None = None, overwrite: bool = False
+) -> Result: ...
+@overload
+def merge(
+    results: Iterable[Result | FilePath], out: FilePath | None = None, overwrite: bool = False
+) -> Result | xr.Dataset: ...
+def merge(
+    results: Iterable[Result | FilePath], out: FilePath | None = None, overwrite: bool = False
+) -> Result | xr.Dataset:
     """Different runs of one experiment as one Result, or files of rare tails as one Dataset.
 
     Args:
-        results: Results or files, which are read in turn.
+        results: Results or files, in any order. They may differ only in which runs they hold, and
+            no run may be in two.
         out: a file to save the whole in.
         overwrite: whether to replace a file of another experiment.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td(0.1)
+    >>> first = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000)
+    >>> second = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000, first_run=1000)
+    >>> tdjax.merge([first, second]).runs
+    2000
     """
     is_one = isinstance(results, Result | str | PathLike | xr.Dataset)
     items: list[Any] = [results] if is_one else list(results)
@@ -72,7 +102,7 @@ def merge(
     return result
 
 
-def _merged_runs(items: list[Result | str | PathLike[str]]) -> Result:
+def _merged_runs(items: list[Result | FilePath]) -> Result:
     names = [f"result {k}" if isinstance(x, Result) else str(x) for k, x in enumerate(items)]
     parts: list[Exact | Summary] = []
     seen: spans.Spans = []
@@ -80,7 +110,7 @@ def _merged_runs(items: list[Result | str | PathLike[str]]) -> Result:
     sources: list[Source] = []  # Each stands for the later results that it vouches for.
     labelled: Origin | None = None  # the first whose labels are more than positions
     for name, item in zip(names, items, strict=True):
-        result = item if isinstance(item, Result) else load(item)
+        result = item if isinstance(item, Result) else _loaded_runs(item)
         _admit(Source(name, result.origin, result.kept), sources)
         experiment = sources[0].origin.experiment
         labelled = labelled or (result.origin if is_labelled(result.experiment) else None)
@@ -91,14 +121,14 @@ def _merged_runs(items: list[Result | str | PathLike[str]]) -> Result:
                 "would count twice. Give each simulation runs of its own with first_run=..."
             )
         seen = spans.union(seen + result.kept.spans)
-        if parts and isinstance(parts[0], Summary):  # made below, so it is ours to change
+        if parts and isinstance(parts[0], Summary):  # This loop made it, so may change it.
             parts[0].absorb(result.kept)
             continue
         parts.append(result.kept)
         if not result.exact or not room.keeps_samples(experiment, spans.count(seen)):
             parts = [joined(experiment, parts, exact=False)]
     origin = common_origin(sources, "Leave it out, or simulate its runs again.")
-    kept = parts[0] if len(parts) == 1 else joined(experiment, parts, True)
+    kept = parts[0] if len(parts) == 1 else joined(experiment, parts, exact=True)
     origin = origin.with_labels_of(labelled or sources[0].origin)
     kept = kept.labelled(origin.coordinates) if isinstance(kept, Exact) else kept
     return Result(kept, origin.with_engines(engines))
@@ -120,7 +150,7 @@ def _admit(new: Source, sources: list[Source]) -> None:
 
 
 def joined(experiment: Experiment, parts: list[Exact | Summary], exact: bool) -> Exact | Summary:
-    """Parts with no run in common, which stay as they are. Any summary makes it a summary."""
+    """The runs of parts that have none in common: a summary, unless `exact` and none is one."""
     whole = [part for part in parts if isinstance(part, Exact)]
     if not exact or len(whole) < len(parts):
         summary = Summary(experiment, [])

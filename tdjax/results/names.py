@@ -1,6 +1,6 @@
 """Checks on the names that users give to statistics, swept numbers and variants."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from tdjax.engine import proof
 from tdjax.engine.experiment import Experiment
@@ -19,7 +19,7 @@ COLUMNS = {
 
 
 def require_free_names(experiment: Experiment) -> None:
-    """A user's statistics and swept numbers stand in files and tables beside tdjax's own names."""
+    """Refuse a statistic or a swept number whose name files or tables use for something else."""
     swept = {name for x in experiment.methods if x.own for name in x.sweep} & {*experiment.axes}
     if taken := (GROUPS & {*experiment.own.names}) | ((GROUPS | COLUMNS) & swept):
         kind = "a swept number" if min(taken) in swept else "a statistic"
@@ -42,11 +42,12 @@ def known_statistic(experiment: Experiment, statistic: str | None) -> str:
 
 
 def divergence_statistic(experiment: Experiment) -> str:
-    """The one that tells which runs have diverged. They are infinite in every statistic."""
+    """A statistic that is infinite exactly where a run has diverged."""
     return "sup_norm" if "sup_norm" in experiment.statistics else experiment.statistics[0]
 
 
-def require_variant(experiment: Experiment, baseline: dict[str, Any]) -> None:
+def require_variant(experiment: Experiment, baseline: Mapping[str, object]) -> None:
+    """Refuse a baseline that is not given by labels of this experiment."""
     axes = {name: values.tolist() for name, values in experiment.axes.items()}
     if not baseline or any(label not in axes.get(name, ()) for name, label in baseline.items()):
         choices = "; ".join(f"{name}= one of {listing(axis, repr)}" for name, axis in axes.items())

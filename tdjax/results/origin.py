@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Self, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -28,18 +28,21 @@ from tdjax.version import __version__
 ROUNDING = 1e-12  # Two machines may round a normalised feature differently.
 NO_CODE = (
     "This needs your own step, statistic, schedule or transformation, and a file stores no code. "
-    "Call tdjax.simulate as before but with runs=1; its result can replay any run."
+    "Call tdjax.simulate as before, with the file as out=; it reads the finished runs."
 )
+NO_REPLAY = f"{NO_CODE} To replay any run, a call with runs=1 and no file is enough."
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Its identity is the model, the features, the resolved rules and what else shapes a run."""
+    """An experiment and its seed, with fingerprints of the code that ran."""
 
     experiment: Experiment
     seed: int
     rules: list[np.ndarray | None]  # a fingerprint for each method, as it was when it ran
-    own: dict[str, np.ndarray | None]  # and one for "statistics" and "peaks", if there are any
+    own: dict[str, np.ndarray | None]  # the same for "statistics" and "peaks", if there are any
     versions: dict[str, str]  # of the packages that gave, or last confirmed, the runs' values
     engines: frozenset[str]  # that simulated the runs; no part of the identity
     has_code: bool = True  # False if it was loaded, and held the user's own code
@@ -58,7 +61,7 @@ class Origin:
 
     @cached_property
     def coordinates(self) -> xr.Coordinates:
-        return labels.coordinates(self.experiment)
+        return xr.Coordinates(labels.coordinate_arrays(self.experiment))
 
     @cached_property
     def inputs(self) -> xr.Dataset:
@@ -66,13 +69,8 @@ class Origin:
 
     @cached_property
     def fingerprints(self) -> dict[str, np.ndarray]:
-        """By argument of `simulate`. With `code`, they are the identity in a few numbers."""
+        """A fingerprint of each argument of `simulate`. With `code`, it is the whole identity."""
         return {name: fingerprint(value) for name, value in self._identity.items()}
-
-    @property
-    def has_rules(self) -> bool:
-        """Whether its methods can run, even if a file has left its own statistics behind."""
-        return self.has_code or not any(map(holds_own_code, self.experiment.methods))
 
     @property
     def knows_actions(self) -> bool:
@@ -80,17 +78,18 @@ class Origin:
         return self.versions["tdjax"] != "0.1.0"
 
     def with_engines(self, engines: Iterable[str]) -> Self:
-        changed = copy(self)  # It keeps the labels, which a loaded origin cannot work out again.
-        vars(changed)["engines"] = frozenset(engines)
-        return changed
+        return _changed(self, engines=frozenset(engines))
 
     def with_labels_of(self, other: "Origin") -> Self:
-        """`other` is of the same experiment."""
-        changed, named = copy(self), copy(self.experiment)
-        vars(named).update(vars(self.experiment))  # with its code as it was traced for the runs
-        vars(named).update(axes=other.experiment.axes, numbers=other.experiment.numbers)
-        vars(changed).update(experiment=named, coordinates=other.coordinates, inputs=other.inputs)
-        return changed
+        """`other` is of the same experiment, with other names for its models or features."""
+        axes, numbers = other.experiment.axes, other.experiment.numbers
+        named = _changed(self.experiment, axes=axes, numbers=numbers)
+        return _changed(self, experiment=named, coordinates=other.coordinates, inputs=other.inputs)
+
+    def at_last_step(self) -> Self:
+        experiment = _changed(self.experiment, checkpoints=self.experiment.checkpoints[-1:])
+        coordinates = self.coordinates.to_dataset().isel(step=[-1]).coords
+        return _changed(self, experiment=experiment, coordinates=coordinates)
 
     def differences(self, other: "Origin") -> list[str]:
         """The arguments of `simulate` in which the two are known to differ."""
@@ -109,7 +108,7 @@ class Origin:
         return found
 
     def vouches_for(self, other: "Origin") -> bool:
-        """Whether, having no differences, the two are sure to give the same values."""
+        """Whether two origins with no `differences` are sure to give the same values."""
         same_tdjax = self.versions["tdjax"] == other.versions["tdjax"]
         return same_tdjax and all(
             match(a, b) for (_, a), (_, b) in zip(self.code, other.code, strict=True)
@@ -125,11 +124,13 @@ class Origin:
                 "variable that it reads may have changed. Restore it."
             )
 
-    def replayable(self) -> Experiment:
-        """The experiment, ready to run again. One from a file goes without its own statistics."""
-        if self.has_code or not self.has_rules:
+    def replayable(self, remedy: str = NO_REPLAY) -> Experiment:
+        """The experiment, ready to run again. A loaded one goes without the user's statistics."""
+        if self.has_code:
             self.require_unchanged_code()
             return self.experiment
+        if any(map(holds_own_code, self.experiment.methods)):
+            raise InputError(remedy)
         return replace(self.experiment, own=Own({}, {}))
 
     def _recoded(self, other: "Origin") -> set[str]:
@@ -144,7 +145,8 @@ class Origin:
         return {name for name, a, b in pairs if a is not None and b is not None and not match(a, b)}
 
     @cached_property
-    def _identity(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, object]:
+        """All that shapes a run, apart from code, by argument of `simulate`."""
         experiment = self.experiment
         mrps, swept = experiment.mrps, experiment.axes
         matrices = [sparse.csr_array(phi) for row in experiment.matrices for phi in row]
@@ -178,7 +180,14 @@ class Origin:
         }
 
 
-def _process(mrp: MRP) -> tuple[Any, ...]:
+def _changed(frozen: T, **changes: object) -> T:
+    """As `replace`, but keeping all that is cached: a loaded origin cannot compute it again."""
+    changed = copy(frozen)
+    vars(changed).update(vars(frozen), **changes)
+    return changed
+
+
+def _process(mrp: MRP) -> tuple[object, ...]:
     """All of a model but its discount and its actions."""
     merged = mrp.chain.merged
     ratio = merged.ratio if mrp.off_policy else None
@@ -190,7 +199,8 @@ def _versions() -> dict[str, str]:
     return {"tdjax": __version__} | {name: version(name) for name in ("jax", "numpy", "optax")}
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: object, b: object) -> bool:
+    """Whether nested lists of words, numbers and arrays are equal, but for rounding."""
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, np.ndarray | float) and isinstance(b, np.ndarray | float):

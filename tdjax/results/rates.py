@@ -3,7 +3,8 @@
 Each takes one statistic's samples, with the dimensions (…, run, step).
 """
 
-from typing import Any
+from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import xarray as xr
@@ -64,14 +65,19 @@ def _band(values: np.ndarray, pilot: int, delta: float, ranks: np.ndarray) -> np
 
 def stepsize_totals(experiment: Experiment) -> np.ndarray:
     """S_T by chain, matrix, variant and step. It is NaN unless the direction is TD(0)'s own."""
-    totals = [
-        stepsize_sums(rule, experiment.checkpoints)
-        * (np.nan if rule.transform or rule.algorithm else 1)
-        for by_method in experiment.rules
-        for rules in zip(*by_method, strict=True)
-        for rule in rules
-    ]
-    return np.concatenate(totals).reshape(*experiment.grid, -1)
+    built_in = [method for method in experiment.methods if not method.own]
+    # A custom algorithm has no S_T, so its code, which a file lacks, is never asked for.
+    has_custom = len(built_in) < len(experiment.methods)
+    by_chain = (experiment.part(methods=built_in) if has_custom else experiment).rules
+    totals = np.full((*experiment.grid, len(experiment.checkpoints)), np.nan)
+    places = np.flatnonzero([not variant.own for variant in experiment.variants])
+    for chain, matrix in np.ndindex(experiment.grid[:2]):
+        first = 0
+        for rule in (by_matrix[matrix] for by_matrix in by_chain[chain]):
+            variants = places[first : (first := first + len(rule.scale))]
+            if not (rule.transform or rule.algorithm):
+                totals[chain, matrix, variants] = stepsize_sums(rule, experiment.checkpoints)
+    return totals
 
 
 def rate_curves(experiment: Experiment) -> xr.DataArray:
@@ -95,11 +101,12 @@ def rate_curves(experiment: Experiment) -> xr.DataArray:
 
 
 def _require_rates(experiment: Experiment) -> None:
-    """Some variant must have them. Beside one that does, the others get NaN."""
+    """Refuse unless some variant has the paper's rates. The others then get NaN."""
     drawn = experiment.theta0_scale is not None
     by_problem = [why_no_rates(facts, drawn) for row in experiment.facts for facts in row]
     reasons = by_problem[0] if all(by_problem) else []
-    if all(rule.algorithm for rule, *_ in experiment.rules[0]):
+    facts, steps = experiment.facts[0][0], experiment.steps
+    if all(x.own or x.rule(facts, steps)[0].algorithm for x in experiment.methods):
         reasons = [f"{experiment.methods[0]!r} is not TD(0)"]
     if reasons:
         raise InputError(
@@ -136,7 +143,6 @@ def slope(
     q: float = 0.5,
     since: int | None = None,
     confidence: float = 0.95,
-    has_rules: bool = True,  # A file has no user's code, and so no stepsizes to sum.
 ) -> xr.Dataset:
     """The least-squares slope of the log q-quantile against the log step, from step `since` on.
 
@@ -170,7 +176,7 @@ def slope(
         known = np.isfinite(reach) & np.isfinite(estimate)
         lower, upper = (np.where(known, estimate + s * reach, s * np.inf) for s in (-1, 1))
         robust = np.full(experiment.shape, np.nan)
-        if has_rules:
+        with suppress(InputError):  # A loaded result lacks the user's schedule.
             totals = stepsize_totals(experiment)[..., -len(weights) :]
             robust = (-np.log(totals) @ weights).reshape(experiment.shape)
 
@@ -189,12 +195,12 @@ def _variants(samples: xr.DataArray, experiment: Experiment) -> xr.DataArray:
 
 
 def _labelled(
-    limits: Any,
+    limits: Iterable[np.ndarray],
     samples: xr.DataArray,
     like: xr.DataArray,
     confidence: float,
     needed: int,
-    **at: Any,
+    **at: object,
 ) -> xr.Dataset:
     """The three limits, with the dimensions and coordinates of `like`."""
     runs = samples.sizes["run"]

@@ -3,20 +3,18 @@
 import numpy as np
 import xarray as xr
 
-from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
 from tdjax.results.room import PATH
-from tdjax.results.samples import Samples
+from tdjax.results.samples import simulated
 
 MAX_REPLAY = 10**7
 
 
 def replay(experiment: Experiment, seed: int, run: int, steps: int | None) -> xr.Dataset:
-    """At step t: the transition that leaves `state`, the iterate `theta`, the method's `output`
-    and every statistic."""
+    """At each step: the transition that leaves `state`, θ, and every statistic."""
     run = whole("run", run, least=0, most=MAX_RUNS - 1)
     steps = experiment.steps if steps is None else whole("steps", steps, most=experiment.steps)
     if steps > MAX_REPLAY:
@@ -31,8 +29,7 @@ def replay(experiment: Experiment, seed: int, run: int, steps: int | None) -> xr
         record=experiment.record - {"intervals"} | {"theta", "path"},
         intervals=None,
     )
-    samples = Samples(every_step, range(run, run + 1))
-    dispatch(every_step, seed, samples.runs, samples.add)
-    replayed = samples.labelled().isel(run=0).rename(theta="output").rename(last_theta="theta")
+    samples = simulated(every_step, seed, range(run, run + 1))
+    replayed = samples.isel(run=0).rename(theta="output").rename(last_theta="theta")
     shared = {name: 0 for name in experiment.axes if name != "mrp"}
     return replayed.assign({name: replayed[name].isel(shared, drop=True) for name in PATH})

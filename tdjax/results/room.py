@@ -3,10 +3,10 @@
 import math
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
+from numpy.typing import DTypeLike
 
 from tdjax.engine import intervals
 from tdjax.engine.experiment import VECTORS, Experiment
@@ -19,9 +19,10 @@ PATH: dict[str, type] = dict.fromkeys(("state", "next_state", "action"), int)
 PATH |= dict.fromkeys(("reward", "discount", "ratio"), float)
 
 
-def variables(experiment: Experiment) -> dict[str, tuple[tuple[int, ...], Any]]:
+def variables(experiment: Experiment) -> dict[str, tuple[tuple[int, ...], DTypeLike]]:
     """The shape and type of each thing that a run leaves at a checkpoint."""
-    kinds: dict[str, Any] = dict.fromkeys(experiment.statistics, ((), experiment.dtype))
+    kinds: dict[str, tuple[tuple[int, ...], DTypeLike]] = {}
+    kinds |= dict.fromkeys(experiment.statistics, ((), experiment.dtype))
     if "theta" in experiment.record:
         kinds |= dict.fromkeys(VECTORS, ((experiment.dim,), experiment.dtype))
     if experiment.intervals:
@@ -38,7 +39,7 @@ def sample_bytes(experiment: Experiment, runs: int) -> int:
 
 
 def keeps_samples(experiment: Experiment, runs: int) -> bool:
-    """If not, a summary takes over. A job that fits neither way is refused."""
+    """Whether to keep these runs' samples, or a summary. A job that fits neither is refused."""
     samples = sample_bytes(experiment, runs)
     summary = _cells(experiment) * len(experiment.statistics) * ROW_BYTES
     if whole := experiment.record & {"theta", "intervals"}:
@@ -67,7 +68,7 @@ def require(size: int, subject: str) -> None:
 
 
 def room() -> float:
-    """Half of the memory, since saving and merging copy; less if that much is not free."""
+    """The bytes that a result may take: half the memory, as saving copies, if that is free."""
     memory = psutil.virtual_memory()
     return min(min([memory.total, *_quotas()]) / 2, 0.8 * memory.available)
 

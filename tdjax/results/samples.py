@@ -3,14 +3,15 @@
 import numpy as np
 import xarray as xr
 
+from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import VECTORS, Experiment
 from tdjax.engine.tasks import Piece
 from tdjax.results import room
-from tdjax.results.labels import coordinates
+from tdjax.results.labels import coordinate_arrays
 
 
 class Samples:
-    """Runs lie side by side in memory, as quantiles read them."""
+    """Arrays that fill as the engine reports. Runs are adjacent in memory, for fast quantiles."""
 
     def __init__(self, experiment: Experiment, runs: range):
         self.experiment, self.runs = experiment, runs
@@ -37,10 +38,18 @@ class Samples:
         self.arrays = {name: state[name].to_numpy() for name in self.arrays}
 
     def labelled(self) -> xr.Dataset:
+        """The same arrays, by swept dimension, `run`, `step` and perhaps `coordinate`."""
         experiment, variables = self.experiment, {}
         for name, array in self.arrays.items():
             dims = (*experiment.axes, "run", "step", *["coordinate"] * (array.ndim - 5))
             array = array.swapaxes(3, 4)
             variables[name] = dims, array.reshape(experiment.shape + array.shape[3:])
         runs = np.arange(self.runs.start, self.runs.stop)
-        return xr.Dataset(variables, coordinates(experiment)).assign_coords(run=runs)
+        return xr.Dataset(variables, coordinate_arrays(experiment) | {"run": (["run"], runs)})
+
+
+def simulated(experiment: Experiment, seed: int, runs: range) -> xr.Dataset:
+    """The samples of these runs, with no progress bar and no file."""
+    samples = Samples(experiment, runs)
+    dispatch(experiment, seed, runs, samples.add)
+    return samples.labelled()

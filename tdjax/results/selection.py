@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,18 +15,21 @@ from tdjax.results.labels import other_labels
 from tdjax.results.origin import Origin
 from tdjax.results.summary.summary import Summary
 
-Picks = dict[str, Any]  # by dimension: a position, which drops it, or a list of positions
+Picks = dict[
+    str, int | list[int]
+]  # by dimension: a position, which drops it, or a list of positions
 
 
 def choices(experiment: Experiment) -> dict[str, tuple[str, np.ndarray]]:
     """What can be selected by, with its dimension and labels."""
     others = other_labels(experiment).items()
-    telling = {name: x for name, x in others if len(set(x[1])) == len(x[1])}
-    return {name: (name, labels) for name, labels in experiment.axes.items()} | telling
+    unique = {name: x for name, x in others if len(set(x[1])) == len(x[1])}
+    return {name: (name, labels) for name, labels in experiment.axes.items()} | unique
 
 
-def picks_of(experiment: Experiment, wanted: Any, argument: str) -> Picks:
-    known, picks = choices(experiment), {}
+def picks_of(experiment: Experiment, wanted: object, argument: str) -> Picks:
+    """The positions of the labels that are `wanted`. A refusal names `argument`."""
+    known, picks = choices(experiment), Picks()
     if not isinstance(wanted, Mapping) or wanted.keys() - known.keys():
         swept = ", ".join(known) or "nothing"
         raise InputError(f"{argument}: found {wanted!r}. This result sweeps {swept}.")
@@ -41,7 +43,7 @@ def picks_of(experiment: Experiment, wanted: Any, argument: str) -> Picks:
     return picks
 
 
-def position(argument: str, name: str, labels: np.ndarray, wanted: Any) -> int:
+def position(argument: str, name: str, labels: np.ndarray, wanted: object) -> int:
     if labels.dtype.kind == "f" and isinstance(wanted, int | float | np.number):
         nearest = int(np.abs(labels - wanted).argmin())
         if math.isclose(labels[nearest], wanted, rel_tol=1e-3):  # as copied from a table
@@ -61,10 +63,11 @@ def selected(kept: Exact | Summary, origin: Origin, picks: Picks) -> tuple[Exact
 
 
 def _origin(whole: Origin, picks: Picks) -> Origin:
-    """Its fingerprints are taken anew, if the code is still what ran. Otherwise it has none."""
+    """The origin of some variants. It has fingerprints only if the code is still what ran."""
     experiment = subsets.only(whole.experiment, picks)
-    unknown: dict[str, Any] = {"rules": [None] * len(experiment.methods), "has_code": False}
-    part = replace(whole, experiment=experiment, own=dict.fromkeys(whole.own), **unknown)
+    rules: list[np.ndarray | None] = [None] * len(experiment.methods)
+    own = dict.fromkeys(whole.own)
+    part = replace(whole, experiment=experiment, rules=rules, own=own, has_code=False)
     with suppress(InputError):
         whole.require_unchanged_code()
         fresh = Origin.of(experiment, whole.seed).with_engines(whole.engines)

@@ -39,6 +39,8 @@ def share_left(experiment: Experiment, medians: xr.Dataset) -> xr.Dataset:
 
 
 def _starts(experiment: Experiment, statistic: str) -> list[Start]:
+    """Where each variant's error begins."""
+
     @cache
     def start(solution: Solution, model: int, matrix: int) -> Start:
         form, theta0 = solution.quadratic(statistic), experiment.theta0[model][matrix][None]
@@ -65,7 +67,7 @@ def _standard_normals(dim: int) -> np.ndarray:
 
 
 def made_no_update(experiment: Experiment) -> np.ndarray:
-    """By variant: whether its thinning drops every transition."""
+    """For each variant, whether its thinning drops every transition."""
     gaps = []
     for facts in chain(*experiment.facts):
         for method in experiment.methods:

@@ -24,19 +24,15 @@ def union(spans: Iterable[range]) -> Spans:
 
 
 def without(spans: Spans, others: Spans) -> Spans:
-    """
+    """The runs of `spans` that are not in `others`.
+
     >>> without([range(10)], [range(2, 4), range(8, 20)])
     [range(0, 2), range(4, 8)]
     """
     for cut in others:
-        sides = (
-            (
-                range(span.start, min(span.stop, cut.start)),
-                range(max(span.start, cut.stop), span.stop),
-            )
-            for span in spans
-        )
-        spans = [side for pair in sides for side in pair if side]
+        before = [range(span.start, min(span.stop, cut.start)) for span in spans]
+        after = [range(max(span.start, cut.stop), span.stop) for span in spans]
+        spans = [span for span in before + after if span]
     return spans
 
 

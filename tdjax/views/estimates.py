@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -20,10 +20,11 @@ ASKED = ("name", "statistic", "kind", "quantile", "delta", "level", "epsilon", "
 SENTENCES = ("note", "reason")  # coordinates that are notes as they stand
 
 Index = dict[str, int]  # a position along some dimensions
+Estimates: TypeAlias = xr.Dataset | xr.DataArray | Mapping[str, xr.Dataset | xr.DataArray]
 
 
-def as_dataset(estimate: Any) -> xr.Dataset:
-    """With the attributes that describe it as coordinates. A dict becomes the dimension `name`."""
+def as_dataset(estimate: object) -> xr.Dataset:
+    """One Dataset, with its describing attributes as coordinates. A dict gives a `name` axis."""
     if isinstance(estimate, xr.DataArray):
         estimate = estimate.to_dataset(name=estimate.name or "value").assign_attrs(estimate.attrs)
     if isinstance(estimate, xr.Dataset) and estimate.data_vars and all(estimate.sizes.values()):
@@ -43,7 +44,7 @@ def as_dataset(estimate: Any) -> xr.Dataset:
 
 
 def _joined(parts: dict[str, xr.Dataset]) -> xr.Dataset:
-    """A coordinate that only some have is blank in the others."""
+    """The parts along `name`. A coordinate that only some of them have is blank in the others."""
     examples = {name: x for part in parts.values() for name, x in part.coords.items()}
     blanks = {name: "" if x.dtype.kind in "UO" else np.nan for name, x in examples.items()}
     if len({(frozenset(part.dims), frozenset(part.data_vars)) for part in parts.values()}) == 1:
@@ -67,6 +68,7 @@ def ordered(dataset: xr.Dataset) -> list[str]:
 
 
 def points(dataset: xr.Dataset, dims: list[str]) -> list[Index]:
+    """Every position along these dimensions."""
     shape = [dataset.sizes[dim] for dim in dims]
     return [dict(zip(dims, index, strict=True)) for index in np.ndindex(*shape)]
 
@@ -85,7 +87,7 @@ def labels(dataset: xr.Dataset, dim: str) -> np.ndarray:
 
 
 def texts(values: np.ndarray) -> list[str]:
-    """Numbers get six digits, as a tail can be steep in its level, or more to tell them apart."""
+    """Labels as text. Numbers get six digits, or as many more as tell them apart."""
     if values.dtype.kind == "f":
         unique, place = np.unique(values, return_inverse=True)
         return np.array(distinct(unique.tolist(), least=6))[place].tolist()
@@ -94,7 +96,7 @@ def texts(values: np.ndarray) -> list[str]:
     return [f"{x:,}" if values.dtype.kind in "iu" else str(x) for x in values.tolist()]
 
 
-def is_number(values: Any) -> bool:
+def is_number(values: np.ndarray | xr.Variable | xr.DataArray) -> bool:
     return values.dtype.kind in "iuf"
 
 

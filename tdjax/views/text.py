@@ -4,10 +4,11 @@ import re
 
 
 def printable(text: str) -> str:
+    """The text, with each control character written as Python escapes it."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def pieces(text: str, tex: bool) -> list[tuple[str, bool]]:
-    """Each with whether it is a formula: with `tex`, what stands between dollar signs is."""
+    """The text in parts, each with whether it is a formula: with `tex`, one in dollar signs is."""
     parts = re.split(r"(\$[^$]+\$)", text) if tex else [text]
     return [(part, bool(index % 2)) for index, part in enumerate(parts)]

@@ -1,5 +1,7 @@
 """One run's intervals, against their definitions on its replayed iterates."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +9,7 @@ from scipy import stats
 import tdjax
 from tdjax.engine.batches import Batches
 from tdjax.engine.runner import Runner
+from tdjax.results import samples
 from tdjax.results.inference.coverage import random_scaling_point
 from tests.oracles import PHI, small_mrp
 
@@ -30,8 +33,8 @@ def by_definition(thetas, batches):
     return mean, np.sqrt(means.var(0, ddof=1) / batches), np.sqrt(scaling / n)
 
 
-def recorded(samples):
-    return [samples[name] for name in ("average_error", "batch_means", "random_scaling")]
+def recorded(values):
+    return [values[name] for name in ("average_error", "batch_means", "random_scaling")]
 
 
 def test_each_checkpoint_has_the_intervals_of_the_iterates_since_the_burn_in(result):
@@ -58,6 +61,12 @@ def test_a_direction_can_be_asked_for_before_or_after(result):
     found = recorded(along.samples.sel(run=3, step=300))
     np.testing.assert_allclose(found, np.ravel(by_definition(errors[13:300], 5)), 1e-9)
     assert result.coverage("batch_means", [2, -1]).equals(along.coverage("batch_means"))
+
+
+def test_the_figure_simulates_a_new_direction_once_for_both_kinds(result, monkeypatch):
+    monkeypatch.setattr(samples, "dispatch", spy := Mock(wraps=samples.dispatch))
+    drawn = tdjax.plots.table(tdjax.plots.coverage(result, [2, -1]))
+    assert spy.call_count == 1 and {"batch_means", "random_scaling"} < {*drawn.series}
 
 
 def test_coverage_and_width_count_the_runs(result):

@@ -164,3 +164,12 @@ def test_damage_and_a_newer_format_are_named(file):
 def test_a_path_in_the_home_of_no_user_is_refused():
     with pytest.raises(tdjax.InputError, match="~no-such-user"):
         atomic.destination("out", "~no-such-user/run.nc")
+
+
+def test_the_advice_for_a_loaded_schedules_rates_gives_them(tmp_path):
+    call = {"method": td(lambda t: 0.1 / (1 + t)), "out": tmp_path / "run.nc"}
+    live, loaded = simulate(**call).worst_ratio(0.5), tdjax.load(call["out"])
+    assert np.isnan(loaded.slope().robust_slope)
+    with pytest.raises(ValueError, match=r"stores no code.*with the file as out="):
+        loaded.worst_ratio(0.5)
+    assert simulate(**call).worst_ratio(0.5).identical(live)

@@ -179,5 +179,5 @@ def test_a_distance_that_would_mislead_is_refused(means, tmp_path):
     result = tdjax.simulate(steady, [1.0], falling, **options, out=tmp_path / "a.nc")
     with pytest.raises(tdjax.InputError, match="no variance"):
         result.distance_to_normal([1])
-    with pytest.raises(tdjax.InputError, match="your own code"):
+    with pytest.raises(tdjax.InputError, match=r"stores no code.*out="):
         tdjax.load(tmp_path / "a.nc").distance_to_normal([1])

@@ -85,11 +85,14 @@ def test_only_an_earlier_table_is_replaced(levels, tmp_path, suffix):
     file = tmp_path / f"table.{suffix}"
     tdjax.table(levels, file)
     tdjax.table(levels.isel(delta=0), file)
-    file.write_bytes(mine := b"My own words\n" + file.read_bytes())
-    with pytest.raises(tdjax.InputError, match="overwrite=True"):
-        tdjax.table(levels, file)
-    assert file.read_bytes() == mine
-    assert tdjax.table(levels, file, overwrite=True) in file.read_text("utf-8")
+    file.write_bytes((ours := file.read_bytes()).replace(b"\n", b"\r\n"))  # as Git may
+    tdjax.table(levels, file)
+    for mine in b"My own words\n" + ours, ours.replace(b"0.333", b"0.334", 1):
+        file.write_bytes(mine)
+        with pytest.raises(tdjax.InputError, match="overwrite=True"):
+            tdjax.table(levels, file)
+        assert file.read_bytes() == mine
+    assert tdjax.table(levels, file, overwrite=True).rstrip() in file.read_text("utf-8")
 
 
 @pytest.mark.parametrize(

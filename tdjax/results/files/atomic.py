@@ -18,14 +18,14 @@ from os import PathLike
 from pathlib import Path
 
 from tdjax.problem.errors import InputError
-from tdjax.problem.paths import user_path
+from tdjax.problem.paths import FilePath, user_path
 
 
 class Overtaken(InputError):
     """Something else wrote the file meanwhile."""
 
 
-def destination(name: str, path: str | PathLike[str]) -> Path:
+def destination(name: str, path: FilePath) -> Path:
     """The file that a path leads to, once it has proved writable."""
     if not isinstance(path, str | PathLike):
         raise InputError(f"{name}: found {path!r}. Pass a file's name, such as 'run.nc'.")
@@ -48,7 +48,7 @@ def occupied(file: Path) -> bool:
 
 
 def require_space(name: str, file: Path, size: int) -> None:
-    """So that a job which could never be saved is not begun."""
+    """Refuse a job whose file of `size` bytes could never be saved, before it begins."""
     needed = f"{name}: {file} needs {size / 1e6:,.1f} MB"
     remedy = "Make room, choose another disk, or ask for fewer runs or checkpoints."
     disk = shutil.disk_usage(file.parent)
@@ -64,7 +64,10 @@ def require_space(name: str, file: Path, size: int) -> None:
 
 @contextmanager
 def replacing(file: Path, unchanged: Callable[[], bool]) -> Iterator[io.FileIO]:
-    """Yields a stream for the new bytes. Whatever happens, `file` is as it was, or complete."""
+    """Yields a stream for the new bytes. Whatever happens, `file` is as it was, or complete.
+
+    `unchanged` says whether the file is still the one that the caller read.
+    """
     draft = _hidden(file, "draft")
     overtaken = Overtaken(f"Something else wrote {file} meanwhile.")
     if not unchanged():  # Give way at once, and leave the winner's draft alone.

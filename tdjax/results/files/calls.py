@@ -20,22 +20,24 @@ from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution
 from tdjax.problem.solutions.projected import Projected
+from tdjax.results.files.netcdf import Header
 from tdjax.results.identity.rules import CODE, is_built_in, plain_arguments
+from tdjax.results.intervals import Arrays
 from tdjax.results.origin import NO_CODE
 
 
-def absent(*_: Any) -> NoReturn:
-    """It stands for a user's function."""
+def absent(*_: object) -> NoReturn:
+    """What a loaded experiment has in place of a user's function."""
     raise InputError(NO_CODE)
 
 
 ABSENT_TRANSFORM = SimpleNamespace(init=absent, update=absent)
 
 
-def stored(experiment: Experiment) -> tuple[list[dict[str, Any]], xr.Dataset]:
-    arrays: dict[str, Any] = {}
+def stored(experiment: Experiment) -> tuple[list[Header], xr.Dataset]:
+    arrays: Arrays = {}
 
-    def in_json(value: Any) -> Any:
+    def in_json(value: object) -> object:
         """An array goes beside the JSON, which names it."""
         if not isinstance(value, np.ndarray):
             return value
@@ -55,15 +57,15 @@ def stored(experiment: Experiment) -> tuple[list[dict[str, Any]], xr.Dataset]:
 
 
 def _fixed_points(found: list[Solution]) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Either the λ of each one that is TD(λ)'s, or else each θ*, which is NaN if there is none."""
+    """A custom method's λs, if it is measured from TD(λ)'s θ*; or else its θ*s, NaN if none."""
     if lams := [each.lam for each in found if isinstance(each, Projected)]:
         return np.array(lams, float), None
     thetas = [np.full(x.dim, np.nan) if x.theta_star is None else x.theta_star for x in found]
     return None, linear.padded(thetas)
 
 
-def restored(about: dict[str, Any], arrays: xr.Dataset, facts: list[list[Facts]]) -> Method:
-    """One that this tdjax cannot make again keeps its name and arguments, and cannot be run."""
+def restored(about: Header, arrays: xr.Dataset, facts: list[list[Facts]]) -> Method:
+    """A stored method. If this tdjax cannot build it, it keeps its arguments but cannot run."""
 
     def from_json(key: str, value: Any) -> Any:
         if value == CODE:
@@ -85,8 +87,8 @@ def restored(about: dict[str, Any], arrays: xr.Dataset, facts: list[list[Facts]]
     return Method(name, arguments, absent, solve=solve, own=True)
 
 
-def _built(name: str, /, method: str | None = None, **arguments: Any) -> Any:
-    """`method` names one that this one wraps, and then the arguments are that one's."""
+def _built(name: str, /, method: str | None = None, **arguments: Any) -> Method:
+    """The built-in method `name`. If it wraps another `method`, the arguments are that one's."""
     if (factor := arguments.pop(FACTOR, None)) is not None:
         return _built(name, method, **arguments).with_stepsize(factor)
     build = getattr(methods, name)
@@ -96,17 +98,19 @@ def _built(name: str, /, method: str | None = None, **arguments: Any) -> Any:
     return build(**{key: x for key, x in arguments.items() if x is not None or key in takes})
 
 
-def _solver(method: Method, problems: list[list[Facts]], lam: Any, theta_star: Any) -> Solver:
-    """It looks up what `_fixed_points` gave, and so knows only the file's own problems."""
+def _solver(
+    method: Method, problems: list[list[Facts]], lam: np.ndarray | None, theta_star: np.ndarray
+) -> Solver:
+    """A solver that looks up what `_fixed_points` stored, and so knows only these problems."""
 
-    def key(facts: Facts, arguments: Mapping[str, Any]) -> tuple[Any, ...]:
+    def key(facts: Facts, arguments: Mapping[str, object]) -> tuple[object, ...]:
         return facts, *(arguments[name] for name in swept)
 
     swept, variants = method.sweep, method.variants
     keys = [key(facts, each.arguments) for facts in chain(*problems) for each in variants]
     found = dict(zip(keys, theta_star if lam is None else lam, strict=True))
 
-    def solve(facts: Facts, arguments: Mapping[str, Any]) -> Solution:
+    def solve(facts: Facts, arguments: Mapping[str, object]) -> Solution:
         if (value := found.get(key(facts, arguments))) is None:
             absent()
         if lam is not None:

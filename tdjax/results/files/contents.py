@@ -1,10 +1,9 @@
 """What a file holds: an experiment, its finished runs, and perhaps unfinished ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.errors import InputError
+from tdjax.problem.paths import FilePath
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
 from tdjax.results.files import atomic, netcdf, origins, progress
@@ -39,14 +39,14 @@ class Finished(NamedTuple):
         return self.whole.spans if self.whole else []
 
     def grown_to(self, kept: Exact | Summary) -> "Finished":
-        """`kept` has all the runs so far."""
+        """What the file is to hold once `kept` has all the runs so far."""
         return self._replace(summary=kept) if isinstance(kept, Summary) else Finished(kept)
 
 
 class Contents:
-    """Of an open file. The runs' values are read only when asked for."""
+    """What an open file holds. The runs' values are read only when asked for."""
 
-    def __init__(self, file: Path, header: dict[str, Any], group: Callable[[str], xr.Dataset]):
+    def __init__(self, file: Path, header: netcdf.Header, group: netcdf.GroupReader):
         self.file, self._header, self._group = file, header, group
         self.origin = origins.restored(header, group)
         self.spans = [range(*span) for span in header["runs"]]
@@ -59,7 +59,7 @@ class Contents:
         count = self._header.get("samples", spans.count(self.spans))
         room.require(room.sample_bytes(experiment, count), "the samples")
         samples = self._group(netcdf.ROOT)
-        for name in experiment.statistics:  # Runs side by side, as quantiles read them.
+        for name in experiment.statistics:  # Make runs adjacent in memory, for fast quantiles.
             samples[name].data = np.ascontiguousarray(samples[name].to_numpy().mT).mT
         return Exact(samples)
 
@@ -74,7 +74,7 @@ class Contents:
         return self.summary() or self.samples()
 
     def unfinished(self, experiment: Experiment) -> Unfinished | None:
-        """`experiment` is the file's, with any code that a file does not store."""
+        """The work in progress. `experiment` is the live one, which has the user's code."""
         header = self._header["unfinished"]
         return header and progress.restored(header, self._group, experiment)
 
@@ -115,13 +115,11 @@ def write(
     """Replace that revision of the file, and return the new one."""
     about, groups = origins.stored(origin)
     unfinished, more = progress.stored(work) if work else (None, {})
-    summary = (done.summary.state() if done.summary else xr.Dataset()).assign_coords(
-        origin.coordinates
-    )
-    groups[netcdf.ROOT] = (
-        done.samples.labelled(origin.coordinates).samples if done.samples else summary
-    )
-    header: dict[str, Any] = {"kept": "summary" if done.summary else "samples"}
+    state = done.summary.state() if done.summary else xr.Dataset()
+    summary = state.assign_coords(origin.coordinates)
+    samples = done.samples and done.samples.labelled(origin.coordinates)
+    groups[netcdf.ROOT] = samples.samples if samples else summary
+    header: netcdf.Header = {"kept": "summary" if done.summary else "samples"}
     if done.samples and done.summary:
         groups["summary"] = summary
         header = {"kept": "both", "samples": spans.count(done.samples.spans)}
@@ -129,8 +127,8 @@ def write(
     return netcdf.write(file, header | about, groups | more, replaces)
 
 
-def save(path: str | PathLike[str], origin: Origin, kept: Exact | Summary, overwrite: bool) -> None:
-    """No run and no sample of the same experiment is lost, whatever `overwrite` says."""
+def save(path: FilePath, origin: Origin, kept: Exact | Summary, overwrite: bool) -> None:
+    """Write a result. No run or sample of the same experiment is lost, even with `overwrite`."""
     file = atomic.destination("path", path)
     if not is_writer():
         return

@@ -6,16 +6,16 @@ Their state cannot be used, so they begin again, and report only the checkpoints
 
 from collections.abc import Iterator
 from itertools import chain, zip_longest
-from typing import Any
 
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Place
 from tdjax.engine.tasks import Task
+from tdjax.results.files.netcdf import Header
 
 GROUP, SPARSE_COST = 16, 16  # as the format fixes them
 
 
-def tasks_left(header: dict[str, Any], experiment: Experiment) -> list[Task]:
+def tasks_left(header: Header, experiment: Experiment) -> list[Task]:
     runs, paused = range(*header["runs"]), {number: after for number, after, _ in header["paused"]}
     queues = [
         [

@@ -7,9 +7,9 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5netcdf
 import h5py
@@ -18,8 +18,14 @@ import xarray as xr
 from tdjax.problem.errors import InputError
 from tdjax.results.files import atomic
 
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
 FORMAT = 2
 ROOT = "/"
+
+Header = dict[str, Any]  # a JSON object
+GroupReader = Callable[[str], xr.Dataset]  # loads the group of that name
 
 
 class Foreign(InputError):
@@ -27,7 +33,7 @@ class Foreign(InputError):
 
 
 def revision(file: Path) -> str | None:
-    """It changes whenever the file is written. None if there is no file."""
+    """A word that changes whenever the file is written. None if there is no file."""
     if not atomic.occupied(file):
         return None
     with file.open("rb") as stream:
@@ -38,9 +44,7 @@ def revision(file: Path) -> str | None:
             return str(os.fstat(stream.fileno()).st_mtime_ns)
 
 
-def write(
-    file: Path, header: dict[str, Any], groups: dict[str, xr.Dataset], replaces: str | None
-) -> str:
+def write(file: Path, header: Header, groups: dict[str, xr.Dataset], replaces: str | None) -> str:
     """Replace that revision of the file, and no other. Returns the new one."""
     text, new = json.dumps(header), uuid.uuid4().hex
     root = groups[ROOT].assign_attrs(
@@ -55,7 +59,7 @@ def write(
 
 
 class _Shield(io.RawIOBase):
-    """HDF5 crashes the process after a failed write. This keeps the failure from it, for later."""
+    """A stream that hides a failed write from HDF5, which would crash, and keeps the error."""
 
     def __init__(self, disk: io.FileIO):
         self._disk = disk
@@ -64,19 +68,21 @@ class _Shield(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         return self._unless_failed(self._disk.seek, offset, whence) or 0
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         return self._unless_failed(self._disk.readinto, buffer) or 0
 
     def truncate(self, size: int | None = None) -> int:
         return self._unless_failed(self._disk.truncate, size) or 0
 
-    def write(self, data: Any) -> int:
+    def write(self, data: "ReadableBuffer") -> int:
         rest = whole = memoryview(data)
         while rest and not self.failure:  # A disk that is filling up takes only a part.
             rest = rest[self._unless_failed(self._disk.write, rest) :]
         return len(whole)
 
-    def _unless_failed(self, operation: Callable[..., int | None], *arguments: Any) -> int | None:
+    def _unless_failed(
+        self, operation: Callable[..., int | None], *arguments: object
+    ) -> int | None:
         try:
             return None if self.failure else operation(*arguments)
         except OSError as error:
@@ -105,18 +111,15 @@ def _encode(groups: dict[str, xr.Dataset], stream: _Shield) -> None:
 
 
 @contextmanager
-def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dataset]]]:
+def reading(file: Path) -> Iterator[tuple[Header, GroupReader]]:
     """The header with its `format`, and a function that loads a group."""
     if not file.is_file():
         raise InputError(f"{file} is not a file. Pass one that save or out=... wrote.")
-    with file.open("rb") as stream:  # One handle, as a running job may replace the file.
-
-        def group(name: str) -> xr.Dataset:
-            with _blaming(file), xr.open_dataset(stream, group=name, engine="h5netcdf") as opened:
-                return opened.load().drop_encoding().drop_attrs()
-
-        with _blaming(file, Foreign), xr.open_dataset(stream, engine="h5netcdf") as root:
-            stamp = root.attrs
+    with ExitStack() as stack:
+        stream = stack.enter_context(file.open("rb"))  # once, as a running job may replace the file
+        with _blaming(file, Foreign):
+            opened = stack.enter_context(h5netcdf.File(stream, decode_vlen_strings=True))
+            stamp = dict(opened.attrs)
             found = int(stamp["tdjax_format"])
         if found > FORMAT:
             raise InputError(
@@ -126,11 +129,20 @@ def reading(file: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], xr.Dat
         with _blaming(file):
             if zlib.crc32(stamp["tdjax"].encode()) != stamp["tdjax_crc32"]:
                 raise OSError("its header fails its checksum")
+
+        def group(name: str) -> xr.Dataset:
+            with _blaming(file):
+                store = xr.backends.H5NetCDFStore(opened, group=name, mode="r")
+                loaded = xr.decode_cf(store).load().drop_encoding()
+            loaded.attrs = {}
+            return loaded
+
         yield json.loads(stamp["tdjax"]) | {"format": found}, group
 
 
 @contextmanager
 def _blaming(file: Path, refusal: type[InputError] = InputError) -> Iterator[None]:
+    """Turns whatever a damaged file makes the libraries raise into one message."""
     try:
         yield
     except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:

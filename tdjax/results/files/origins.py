@@ -1,7 +1,5 @@
 """An experiment and its fingerprints as JSON and arrays, and back."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -10,12 +8,13 @@ from tdjax.engine.intervals import Options
 from tdjax.engine.own_statistics import Own
 from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS
 from tdjax.results.files import calls, problems
+from tdjax.results.files.netcdf import GroupReader, Header
 from tdjax.results.identity.fingerprint import fingerprint
 from tdjax.results.identity.rules import holds_own_code, is_built_in
 from tdjax.results.origin import Origin
 
 
-def stored(origin: Origin) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
+def stored(origin: Origin) -> tuple[Header, dict[str, xr.Dataset]]:
     experiment, inputs = origin.experiment, origin.inputs
     problem, arrays = problems.stored(experiment)
     methods, arguments = calls.stored(experiment)
@@ -45,15 +44,15 @@ def stored(origin: Origin) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     return header, {"problem": arrays, "methods": arguments, "inputs": inputs, "labels": labels}
 
 
-def restored(header: dict[str, Any], group: Any) -> Origin:
-    """`group` loads one of the Datasets that `stored` gave."""
+def restored(header: Header, group: GroupReader) -> Origin:
+    """The origin that `stored` wrote, from its header and a reader of its groups."""
     arrays, labels = group("problem"), group("labels")
     arguments = xr.Dataset() if header["format"] == 1 else group("methods")
     problem = header["problem"], arrays
     if header["format"] == 1:
         header, problem = _upgraded(header), problems.upgraded(*problem)
     fields = problems.restored(*problem)
-    own: list[Any] = [dict.fromkeys(names, calls.absent) for names in header["own_names"]]
+    statistics, peaks = header["own_names"]
     experiment = Experiment(
         **fields,
         methods=[calls.restored(about, arguments, fields["facts"]) for about in header["methods"]],
@@ -67,7 +66,7 @@ def restored(header: dict[str, Any], group: Any) -> Origin:
         errors=tuple(header["errors"]),
         left_out=header["left_out"],
         numbers=header["numbers"],
-        own=Own(*own),
+        own=Own(dict.fromkeys(statistics, calls.absent), dict.fromkeys(peaks, calls.absent)),
         intervals=header["intervals"] and _options(*header["intervals"]),
     )
     origin = Origin(
@@ -91,10 +90,13 @@ def _options(burn_in: int, batches: int, direction: list[float] | None) -> Optio
     return Options(burn_in, batches, None if direction is None else np.array(direction))
 
 
-def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has a digest of a schedule and a transformation, and nothing of a user's recipe."""
+def _upgraded(header: Header) -> Header:
+    """A header of format 1, with the fields of format 2.
 
-    def method(about: dict[str, Any]) -> dict[str, Any]:
+    Its digest covers a method's schedule and transformation, but not a hand-built method's recipe.
+    """
+
+    def method(about: Header) -> Header:
         built_in = is_built_in(calls.restored(about | {"built_in": True}, xr.Dataset(), []))
         rules = fingerprint(about["digest"]).tolist() if built_in else None
         return about | {"built_in": built_in, "rules": rules}

@@ -5,15 +5,16 @@ Chains, matrices and vectors lie end to end, so that any sweep takes the same fe
 
 from collections.abc import Iterable, Iterator
 from itertools import compress, cycle
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from tdjax.engine.experiment import Experiment
+from tdjax.engine.experiment import Experiment, Vectors
+from tdjax.problem.algebra import Matrix
 from tdjax.problem.algebra.blas import one_blas_thread
-from tdjax.problem.analysis import analyze
+from tdjax.problem.analysis import Facts, analyze
 from tdjax.problem.arrays import read_only
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.markov.mixing import Mixing
@@ -21,17 +22,28 @@ from tdjax.problem.model.noise import Noise
 from tdjax.problem.model.outcomes import Outcomes, without_actions
 from tdjax.problem.model.states import States
 from tdjax.problem.mrp import MRP
+from tdjax.results.files.netcdf import Header
+from tdjax.results.intervals import Arrays
 
 ENTRIES = "phi_row", "phi_column", "phi_value"  # of the sparse matrices, one below another
 
 
-def stored(experiment: Experiment) -> tuple[dict[str, Any], xr.Dataset]:
+class Problems(TypedDict):
+    """The fields of an Experiment that this part of a file gives."""
+
+    facts: list[list[Facts]]
+    start_laws: list[np.ndarray]
+    theta0: Vectors
+    theta0_scale: Vectors | None
+
+
+def stored(experiment: Experiment) -> tuple[Header, xr.Dataset]:
     chains = {mrp.chain: None for mrp in experiment.mrps}  # A sweep of γ has only one.
     index = {chain: k for k, chain in enumerate(chains)}
     fields = [*Outcomes._fields[:5]]
     fields += ["ratio"] * any(chain.off_policy for chain in chains)
     fields += ["action"] * any(chain.actions is not None for chain in chains)
-    arrays: dict[str, Any] = {
+    arrays: Arrays = {
         name: ("outcome", np.concatenate([getattr(chain.outcomes, name) for chain in chains]))
         for name in fields
     }
@@ -51,9 +63,9 @@ def stored(experiment: Experiment) -> tuple[dict[str, Any], xr.Dataset]:
     matrices = [phi for row in experiment.matrices for phi in row]
     if dense := [phi.ravel() for phi in matrices if not sparse.issparse(phi)]:
         arrays["phi"] = "dense_entry", np.hstack(dense)
-    if thin := [phi.tocoo() for phi in matrices if sparse.issparse(phi)]:
-        first_rows = np.cumsum([0, *(phi.shape[0] for phi in thin[:-1])])
-        entries = [(x.row + k, x.col, x.data) for x, k in zip(thin, first_rows, strict=True)]
+    if sparse_ones := [phi.tocoo() for phi in matrices if sparse.issparse(phi)]:
+        first_rows = np.cumsum([0, *(phi.shape[0] for phi in sparse_ones[:-1])])
+        entries = [(x.row + k, x.col, x.data) for x, k in zip(sparse_ones, first_rows, strict=True)]
         for name, parts in zip(ENTRIES, zip(*entries, strict=True), strict=True):
             arrays[name] = "entry", np.hstack(parts)
     header = {
@@ -69,7 +81,7 @@ def stored(experiment: Experiment) -> tuple[dict[str, Any], xr.Dataset]:
     return header, xr.Dataset(arrays)
 
 
-def _about(chain: Chain) -> dict[str, Any]:
+def _about(chain: Chain) -> Header:
     mixing = vars(chain).get("mixing")  # only if some method has asked for it
     return {
         "states": chain.states.count,
@@ -81,8 +93,8 @@ def _about(chain: Chain) -> dict[str, Any]:
     }
 
 
-def upgraded(header: dict[str, Any], group: xr.Dataset) -> tuple[dict[str, Any], xr.Dataset]:
-    """In format 1, all the models have one size, and share their features and θ₀."""
+def upgraded(header: Header, group: xr.Dataset) -> tuple[Header, xr.Dataset]:
+    """Format 1 as format 2. There, all models have one size, and share their features and θ₀."""
     states, (count, dim) = group.sizes["state"], group["theta0"].shape
     header = header | {
         "models": [model | {"weights": [dim] * count} for model in header["models"]],
@@ -92,8 +104,8 @@ def upgraded(header: dict[str, Any], group: xr.Dataset) -> tuple[dict[str, Any],
     return header, group.assign(theta0=group["theta0"].expand_dims(model=len(header["models"])))
 
 
-def restored(header: dict[str, Any], group: xr.Dataset) -> dict[str, Any]:
-    """As fields of an Experiment. π and τ are as they were. Format 1 has no noise or actions."""
+def restored(header: Header, group: xr.Dataset) -> Problems:
+    """The problems, with π and τ as they were stored. Format 1 has no noise or actions."""
     arrays = {str(name): read_only(x.to_numpy().ravel()) for name, x in group.items()}
     chains, mrps = list(_chains(header["chains"], arrays)), []
     for model in header["models"]:
@@ -119,11 +131,11 @@ def _cut(array: np.ndarray, sizes: Iterable[int]) -> list[np.ndarray]:
     return np.split(array, np.cumsum([*sizes])[:-1])
 
 
-def _matrices(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Iterator[Any]:
+def _matrices(header: Header, arrays: dict[str, np.ndarray]) -> Iterator[Matrix]:
     first = first_row = 0
-    if thin := [*compress(header["shapes"], header["sparse"])]:
+    if sparse_ones := [*compress(header["shapes"], header["sparse"])]:
         row, column, value = (arrays[name] for name in ENTRIES)
-        size = sum(rows for rows, _ in thin), max(dim for _, dim in thin)
+        size = sum(rows for rows, _ in sparse_ones), max(dim for _, dim in sparse_ones)
         stack = sparse.csr_array((value, (row, column)), shape=size)
     for (rows, dim), is_sparse in zip(header["shapes"], header["sparse"], strict=True):
         if is_sparse:
@@ -132,7 +144,7 @@ def _matrices(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Iterator
             yield arrays["phi"][first : (first := first + rows * dim)].reshape(rows, dim)
 
 
-def _chains(abouts: list[Any], arrays: dict[str, np.ndarray]) -> Iterator[Chain]:
+def _chains(abouts: list[Header], arrays: dict[str, np.ndarray]) -> Iterator[Chain]:
     first = first_merged = first_state = 0
     for about in abouts:
         span = slice(first, first := first + about["outcomes"])

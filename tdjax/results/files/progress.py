@@ -1,6 +1,6 @@
 """Unfinished work as JSON and arrays, and back."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,24 +9,27 @@ from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Place
 from tdjax.engine.tasks import Bookmark, Task
 from tdjax.results.files import format_1
+from tdjax.results.files.netcdf import GroupReader, Header
 from tdjax.results.samples import Samples
 from tdjax.results.summary.summary import Summary
 from tdjax.version import __version__
 
 
 class Unfinished(NamedTuple):
+    """Some runs on their way to the horizon."""
+
     runs: range
-    tally: Samples | Summary  # of the pieces before the bookmark
-    bookmark: Bookmark | None = None
-    updates: int = 0  # in those pieces
+    tally: Samples | Summary  # what they have reported so far
+    bookmark: Bookmark | None = None  # the tasks that are left; None before any has begun
+    updates: int = 0  # made so far, for the progress bar
 
 
 def begun(experiment: Experiment, runs: range, exact: bool) -> Unfinished:
     return Unfinished(runs, Samples(experiment, runs) if exact else Summary(experiment, [runs]))
 
 
-def stored(work: Unfinished) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
-    """The carries' many small arrays go end to end, as bytes."""
+def stored(work: Unfinished) -> tuple[Header, dict[str, xr.Dataset]]:
+    """The work as a header and groups. The carries' many small arrays go end to end, as bytes."""
     assert work.bookmark is not None
     tasks = [
         {
@@ -50,7 +53,7 @@ def stored(work: Unfinished) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     return header, {"unfinished": work.tally.state(), "carries": carries}
 
 
-def restored(header: dict[str, Any], group: Any, experiment: Experiment) -> Unfinished:
+def restored(header: Header, group: GroupReader, experiment: Experiment) -> Unfinished:
     work = begun(experiment, range(*header["runs"]), header["exact"])
     work.tally.restore(group("unfinished"))
     if "tasks" in header:
@@ -60,7 +63,7 @@ def restored(header: dict[str, Any], group: Any, experiment: Experiment) -> Unfi
     return work._replace(bookmark=tasks, updates=header["updates"])
 
 
-def _tasks(header: dict[str, Any], joined: np.ndarray) -> list[Task]:
+def _tasks(header: Header, joined: np.ndarray) -> list[Task]:
     """Another version's carries may mean something else, so its runs in mid-course begin again."""
     tasks, offset = [], 0
     for each in header["tasks"]:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
+from jax.typing import ArrayLike
 
 from tdjax.methods.own.staging import Staged
 
@@ -17,19 +17,20 @@ class Opaque(Exception):
     """No trace shows what this code does, as with a Python callback."""
 
 
-def of_staged(tree: Any) -> list[Any]:
-    """Of the functions in a pytree, which are traced already."""
+def of_staged(tree: object) -> list[object]:
+    """The traces of the functions in a pytree, which are staged already."""
     leaves = jax.tree.leaves(tree, lambda node: isinstance(node, Staged))
     return [_equations(leaf.program.jaxpr, leaf.numbers) for leaf in leaves]
 
 
-def of_function(function: Callable[..., Any], *examples: Any) -> list[Any]:
+def of_function(function: Callable[..., object], *examples: object) -> object:
+    """The trace of a function on these arguments."""
     # Without jit, and through a new object, as JAX's caches would miss a changed global variable.
     with jax.disable_jit():
         return _written_out(jax.make_jaxpr(partial(function))(*examples))
 
 
-def _written_out(value: Any) -> Any:
+def _written_out(value: object) -> object:
     """A jaxpr, or a parameter of one of its equations, as nested lists of words and arrays."""
     if isinstance(value, ClosedJaxpr):
         return _equations(value.jaxpr, value.consts)
@@ -40,10 +41,10 @@ def _written_out(value: Any) -> Any:
     return re.sub(r" at 0x\w+", "", repr(value))
 
 
-def _equations(jaxpr: Jaxpr, constants: Sequence[Any]) -> list[Any]:
-    numbers: dict[Any, int] = {}
+def _equations(jaxpr: Jaxpr, constants: Sequence[ArrayLike]) -> list[object]:
+    numbers: dict[Var, int] = {}  # Variables are named by the order in which they appear.
 
-    def named(atoms: Sequence[Any]) -> list[Any]:
+    def named(atoms: Sequence[Var | Literal]) -> list[object]:
         return [
             _array(atom.val)
             if isinstance(atom, Literal)
@@ -51,7 +52,7 @@ def _equations(jaxpr: Jaxpr, constants: Sequence[Any]) -> list[Any]:
             for atom in atoms
         ]
 
-    lines = [[*map(_array, constants)], named([*jaxpr.constvars, *jaxpr.invars])]
+    lines: list[object] = [[*map(_array, constants)], named([*jaxpr.constvars, *jaxpr.invars])]
     for eqn in jaxpr.eqns:
         if "callback" in eqn.params:
             raise Opaque
@@ -62,7 +63,7 @@ def _equations(jaxpr: Jaxpr, constants: Sequence[Any]) -> list[Any]:
     return [*lines, named(jaxpr.outvars)]
 
 
-def _array(constant: Any) -> np.ndarray:
+def _array(constant: ArrayLike) -> np.ndarray:
     kind = jax.typeof(constant).dtype
     if jnp.issubdtype(kind, jax.dtypes.prng_key):
         return np.asarray(jax.random.key_data(constant))

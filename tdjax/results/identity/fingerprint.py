@@ -1,7 +1,6 @@
 """A few numbers that tell large values apart, and that rounding between machines barely moves."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ TOLERANCE = 1e-6  # Two machines may differ this much in an eigenvalue, or in a 
 GOLDEN = (1 + 5**0.5) / 2  # Its multiples, mod 1, never repeat.
 
 
-def fingerprint(value: Any, tolerance: float = TOLERANCE) -> np.ndarray:
+def fingerprint(value: object, tolerance: float = TOLERANCE) -> np.ndarray:
     """A hash of all that is discrete in `value`, then weighted sums of its floats' logarithms.
 
     Logarithms make a relative change count the same in a tiny float as in a huge one. A change
@@ -18,7 +17,7 @@ def fingerprint(value: Any, tolerance: float = TOLERANCE) -> np.ndarray:
     """
     digest, floats = hashlib.sha256(), [np.zeros(0)]
 
-    def add(part: Any) -> None:
+    def add(part: object) -> None:
         if isinstance(part, list | tuple):
             digest.update(b"[")
             for each in part:

@@ -11,13 +11,15 @@ from tdjax.results.summary.summary import Summary
 
 
 class Source(NamedTuple):
+    """Stored runs, with their origin."""
+
     name: str  # as messages call it
     origin: Origin
     kept: Exact | Summary | Samples  # the last two perhaps of unfinished runs
 
 
 def require_reproduced(source: Source, origin: Origin, remedy: str) -> None:
-    """That simulating `origin` gives the source's values. The two have no known differences."""
+    """Refuse a source whose values `origin` does not give, although no argument differs."""
     if not origin.vouches_for(source.origin) and (found := discrepancy(origin, source.kept)):
         raise InputError(
             f"{source.name} is from tdjax {source.origin.versions['tdjax']}, and its {found}. "
@@ -27,7 +29,10 @@ def require_reproduced(source: Source, origin: Origin, remedy: str) -> None:
 
 
 def common_origin(sources: list[Source], remedy: str) -> Origin:
-    """One that holds for all the sources, which have no known differences."""
+    """An origin for the runs of all the sources, which differ in no argument.
+
+    Where fingerprints cannot show that they are of one experiment, some runs are simulated again.
+    """
     first = sources[0]
     if all(first.origin.vouches_for(other.origin) for other in sources[1:]):
         return max((each.origin for each in sources), key=lambda origin: origin.has_code)

@@ -8,34 +8,33 @@ from itertools import chain
 import numpy as np
 
 from tdjax.engine import proof
-from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import analyze
 from tdjax.results.exact import Exact
 from tdjax.results.identity.rules import holds_own_code
 from tdjax.results.origin import Origin
-from tdjax.results.samples import Samples
+from tdjax.results.samples import Samples, simulated
 from tdjax.results.summary.summary import Summary
 from tdjax.results.summary.worst import KEPT
 
 ROUNDING = {np.float64: 1e-6, np.float32: 1e-3}  # the relative gap that two engines may leave
 NUDGE = 16  # units in the last place, added to the features to see how a run amplifies rounding
 MARGIN = 100  # how much further than that nudge two engines may take a run apart
-SUMMARY_RUNS = (
-    4  # for each statistic, since a summary knows a run only where it was among the worst
-)
+# Runs to check per statistic of a summary, which knows a run only where it was among the worst.
+SUMMARY_RUNS = 4
 
 
 def discrepancy(origin: Origin, kept: Exact | Summary | Samples) -> str | None:
     """In words, a value in `kept` that simulating `origin` does not give, if there is one."""
     experiment, first = origin.experiment, 0
     statistics = tuple(name for name in experiment.statistics if name not in proof.TERMS)
-    if isinstance(kept, Samples):  # What has not been reached is 0 there, and −inf in a summary.
+    if isinstance(kept, Samples):  # Mark its unreached values, 0, as a summary does: −inf.
         filled = kept.labelled()[list(statistics)]
         kept = Exact(filled.where(filled != 0, -np.inf))
-    telling = [statistics[0], *statistics[len(experiment.errors) :]]  # The errors rise together.
-    worst = [_worst(kept, name, experiment) for name in telling]
+    # The errors rise together, so the first stands for the others.
+    ranked_by = [statistics[0], *statistics[len(experiment.errors) :]]
+    worst = [_worst(kept, name, experiment) for name in ranked_by]
     for index, method in enumerate(experiment.methods):
         variants = slice(first, first := first + len(method.variants))
         alone = _alone(experiment, index)
@@ -44,7 +43,7 @@ def discrepancy(origin: Origin, kept: Exact | Summary | Samples) -> str | None:
         for run in sorted({run for each in suspects for run in _most_frequent(each, most)}):
             stored = np.array([_stored(kept, name, run) for name in statistics])
             stored = stored.reshape(len(statistics), *experiment.grid, -1)[:, :, :, variants]
-            if found := _first_gap(alone, origin.seed, run, stored, statistics):
+            if found := _worst_gap(alone, origin.seed, run, stored, statistics):
                 return f"run {run:,} of {method!r} has {found}"
     return None
 
@@ -66,7 +65,7 @@ def _most_frequent(runs: np.ndarray, count: int) -> list[int]:
 
 
 def _stored(kept: Exact | Summary, statistic: str, run: int) -> np.ndarray:
-    """NaN where it is not known."""
+    """One run's stored values, with NaN for those that are not known."""
     if isinstance(kept, Exact):
         values = kept.only(range(run, run + 1)).values(statistic)[..., 0]
     else:
@@ -83,16 +82,17 @@ def _alone(experiment: Experiment, index: int) -> Experiment:
     return experiment.part(methods=[method], axes=axes, checkpoints=steps, stops=len(steps))
 
 
-def _first_gap(
+def _worst_gap(
     experiment: Experiment, seed: int, run: int, stored: np.ndarray, statistics: tuple[str, ...]
 ) -> str | None:
-    again = _simulated(experiment, seed, run, statistics)
+    """In words, the stored value of this run that is furthest beyond rounding, if any is."""
+    again = _values(experiment, seed, run, statistics)
     steps = slice(-stored.shape[-1], None)
     gaps = _gaps(stored, again[..., steps], again[..., :1], experiment.dtype)
     allowed = np.full(gaps.shape, ROUNDING[experiment.dtype])
     if (gaps > allowed).any():
         # A run that has amplified rounding by some step is in doubt from then on, in every value.
-        nudged = _simulated(_nudged(experiment), seed, run, statistics)
+        nudged = _values(_nudged(experiment), seed, run, statistics)
         moved = _gaps(nudged, again, again[..., :1], experiment.dtype)
         allowed += MARGIN * np.maximum.accumulate(moved.max(axis=0), axis=-1)[..., steps]
         if holds_own_code(experiment.methods[0]):  # Some value must show that it is the same code.
@@ -107,7 +107,7 @@ def _first_gap(
 
 
 def _gaps(a: np.ndarray, b: np.ndarray, scale: np.ndarray, dtype: type) -> np.ndarray:
-    """Relative, and of square roots, as rounding moves θ and the errors are quadratic in it.
+    """Relative gaps between square roots, since rounding moves θ and errors are quadratic in θ.
 
     Values near overflow all count as one, since engines may overflow a step apart.
     """
@@ -120,6 +120,7 @@ def _gaps(a: np.ndarray, b: np.ndarray, scale: np.ndarray, dtype: type) -> np.nd
 
 
 def _nudged(experiment: Experiment) -> Experiment:
+    """The experiment with its features changed in their last few bits."""
     factor = 1 + NUDGE * float(np.finfo(experiment.dtype).eps)
     with one_blas_thread():
         facts = [[analyze(each.mrp, each.phi * factor) for each in row] for row in experiment.facts]
@@ -128,10 +129,7 @@ def _nudged(experiment: Experiment) -> Experiment:
     return experiment.part(facts=facts)
 
 
-def _simulated(
-    experiment: Experiment, seed: int, run: int, statistics: tuple[str, ...]
-) -> np.ndarray:
-    """As (statistic, chain, matrix, variant, step)."""
-    samples = Samples(experiment, range(run, run + 1))
-    dispatch(experiment, seed, samples.runs, samples.add)
-    return samples.labelled()[list(statistics)].isel(run=0).to_dataarray().to_numpy()
+def _values(experiment: Experiment, seed: int, run: int, statistics: tuple[str, ...]) -> np.ndarray:
+    """One run, simulated again, as (statistic, chain, matrix, variant, step)."""
+    samples = simulated(experiment, seed, range(run, run + 1))
+    return samples[list(statistics)].isel(run=0).to_dataarray().to_numpy()

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
@@ -18,15 +19,18 @@ from tdjax.problem.solutions.projected import Projected
 from tdjax.results.identity import code
 from tdjax.results.identity.fingerprint import TOLERANCE, combined, fingerprint
 
+if TYPE_CHECKING:
+    from optax import GradientTransformation
+
 CALLABLES = {"schedule", "transform", "algorithm"}
 CODE = {"code": "not stored"}
-EXACT = {np.float64: 1e-10, np.float32: TOLERANCE}  # A user's 0.999999 is not 0.9999999.
+EXACT = {np.float64: 1e-10, np.float32: TOLERANCE}  # for a user's numbers: 0.999999 ≠ 0.9999999
 
 
-def plain_arguments(method: Method) -> dict[str, Any]:
-    """As a file holds them: sweeps are lists, and a function or any other object is CODE."""
+def plain_arguments(method: Method) -> dict[str, object]:
+    """A method's arguments as a file holds them: a sweep is a list, and a function is CODE."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> object:
         if isinstance(value, PerProblem):
             return {"by_problem": dict(value.numbers)}
         if isinstance(value, np.ndarray) and value.ndim > 1 and value.dtype.kind in "iuf":
@@ -44,12 +48,12 @@ def is_built_in(method: Method) -> bool:
 
 
 def holds_own_code(method: Method) -> bool:
-    """If not, its name and its arguments say all that it does."""
+    """Whether it takes more than its name and plain arguments to build the method again."""
     return not is_built_in(method) or any(x is CODE for x in plain_arguments(method).values())
 
 
 def rules_fingerprint(experiment: Experiment, index: int) -> np.ndarray | None:
-    """Of that method's rule for every chain and matrix. None if its code cannot be read."""
+    """A fingerprint of that method's rules on all problems. None if its code cannot be read."""
     rules = [rule for by_method in experiment.rules for rule in by_method[index]]
     method, prints = experiment.methods[index], [fingerprint([*map(_settings, rules)])]
     if not (method.own or is_built_in(method)) and any(rule.algorithm for rule in rules):
@@ -65,7 +69,7 @@ def rules_fingerprint(experiment: Experiment, index: int) -> np.ndarray | None:
 
 
 def statistics_fingerprints(experiment: Experiment) -> dict[str, np.ndarray | None]:
-    """Of the user's own "statistics" and "peaks", where there are any. None as above."""
+    """Fingerprints of the user's "statistics" and "peaks". None for code that cannot be read."""
 
     def of(name: str) -> np.ndarray | None:
         by_size = (getattr(own, name) for own in experiment.staged_own.values())
@@ -77,8 +81,8 @@ def statistics_fingerprints(experiment: Experiment) -> dict[str, np.ndarray | No
     return {name: of(name) for name, each in experiment.own._asdict().items() if each}
 
 
-def _settings(part: Rule | Decay) -> list[tuple[str, Any]]:
-    """Unset fields are left out, so a new field changes no fingerprint."""
+def _settings(part: Rule | Decay) -> list[tuple[str, object]]:
+    """The numbers and words that are set. A new field, unset, then changes no fingerprint."""
     values = {field.name: getattr(part, field.name) for field in fields(part)}
     values |= {f"number {name}": x for name, x in values.pop("numbers", {}).items()}
     return [
@@ -114,7 +118,7 @@ def _own_algorithm(experiment: Experiment, index: int) -> list[np.ndarray]:
     return [fingerprint(part, EXACT[experiment.dtype]) for part in parts]
 
 
-def _fixed_point(solution: Solution) -> Any:
+def _fixed_point(solution: Solution) -> object:
     if isinstance(solution, Projected):  # The problem and λ decide it.
         return float(solution.lam)
     if (theta := solution.theta_star) is None:
@@ -124,7 +128,7 @@ def _fixed_point(solution: Solution) -> Any:
     return [size, 2 + theta / (size or 1)]
 
 
-def _transform(transform: Any, theta: np.ndarray) -> list[Any]:
+def _transform(transform: "GradientTransformation | None", theta: np.ndarray) -> list[object]:
     if transform is None:
         return []
     state = jax.eval_shape(transform.init, theta)
@@ -134,7 +138,8 @@ def _transform(transform: Any, theta: np.ndarray) -> list[Any]:
     ]
 
 
-def _schedule(schedule: Callable[[Any], Any], updates: int, time: np.floating) -> Any:
+def _schedule(schedule: Callable[..., ArrayLike], updates: int, time: np.floating) -> object:
+    """A schedule's trace; or if it cannot be traced, its value at each update."""
     try:
         return code.of_function(schedule, time)
     except (TypeError, IndexError):  # It uses math, NumPy, `if` or a list.

@@ -5,10 +5,9 @@ fixed checkpoint, so it needs no union bound. The lower limit is too high if any
 seems to fail, so the checkpoints share its chance of a miss.
 """
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.parameters import finite_numbers, probability
@@ -18,7 +17,7 @@ from tdjax.results.inference import reasons
 
 
 def steps_to(
-    result: BaseResult, statistic: str, epsilon: Any, delta: float, confidence: float
+    result: BaseResult, statistic: str, epsilon: ArrayLike, delta: float, confidence: float
 ) -> xr.Dataset:
     levels, delta = finite_numbers("epsilon", epsilon), probability("delta", delta)
     confidence = probability("confidence", confidence)
@@ -48,7 +47,7 @@ def steps_to(
 
 
 def tuned(experiment: Experiment, inputs: xr.Dataset) -> list[str]:
-    """For each variant, why its checkpoints do not say how many steps it needs."""
+    """For each variant that is tuned to the horizon, why it has no answer; "" for the others."""
     horizons = np.broadcast_to(inputs.get("steps", np.nan), experiment.shape)
     return [
         f"{experiment.variants[place[-1]]!r} is tuned to the horizon, so a run that stopped at an "

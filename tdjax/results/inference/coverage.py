@@ -1,43 +1,83 @@
 """How often the intervals that runs build for themselves hold θ*, and how wide they are."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # It loads scipy.integrate and scipy.optimize, which are slow to import, on first use.
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
-from tdjax.engine.dispatch import dispatch
 from tdjax.engine.intervals import KINDS, Options
 from tdjax.engine.own_statistics import Own
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import direction_of, probability
 from tdjax.results import intervals
-from tdjax.results.exact import Exact
-from tdjax.results.origin import Origin
-from tdjax.results.samples import Samples
+from tdjax.results.base import BaseResult
+from tdjax.results.origin import NO_CODE, Origin
+from tdjax.results.samples import simulated
 
 
-def coverage(
-    origin: Origin, kept: Exact, kind: str, direction: Any, level: float, confidence: float
-) -> xr.Dataset:
-    error, half_width = _intervals(origin, kept, kind, direction, level)
-    hits = ((abs(error) <= half_width) & np.isfinite(half_width)).sum("run")
-    limits = intervals.proportion(hits.to_numpy(), error.sizes["run"], confidence)
-    found = _labelled(limits, half_width, confidence).assign_attrs(estimand="coverage")
-    return found.assign_coords(width=2 * half_width.median("run", skipna=False))
+class RunIntervals(NamedTuple):
+    """Each run's intervals of one kind."""
 
+    error: xr.DataArray  # the centre less θ*
+    half_width: xr.DataArray  # NaN at the checkpoints that come too early for an interval
+    diverged: xr.DataArray
+    about: dict[str, str | float]  # the attributes of an estimate
+    confidence: float
 
-def width(
-    origin: Origin, kept: Exact, kind: str, direction: Any, level: float, confidence: float
-) -> xr.Dataset:
-    _, half_width = _intervals(origin, kept, kind, direction, level)
-    ranks = intervals.quantile_ranks(half_width.sizes["run"], 0.5, confidence)
-    widths = 2 * half_width.transpose(..., "run").to_numpy()
-    found = _labelled(intervals.order_statistics(widths, np.array(ranks)), half_width, confidence)
-    return found.assign_attrs(estimand="median width")
+    @classmethod
+    def of(
+        cls,
+        result: BaseResult,
+        kinds: Sequence[str],
+        direction: ArrayLike | None,
+        level: float,
+        confidence: float,
+    ) -> dict[str, "RunIntervals"]:
+        """By kind. A direction that was not recorded is simulated once, for all the kinds."""
+        options, confidence = options_of(result.origin), probability("confidence", confidence)
+        level, samples = probability("level", level, least=0.01), result.samples
+        if unknown := [kind for kind in kinds if kind not in KINDS]:
+            raise InputError(f"kind: found {unknown[0]!r}. Choose from {', '.join(KINDS)}.")
+        if direction is not None:
+            vector = direction_of(direction, result.experiment.dim)
+            if options.direction is None or not np.array_equal(vector, options.direction):
+                samples = _simulated_again(result, options._replace(direction=vector))
+
+        def of_kind(kind: str) -> RunIntervals:
+            if kind == "batch_means":
+                point = -special.stdtrit(options.batches - 1, (1 - level) / 2)
+            else:
+                point = random_scaling_point(level)
+            about: dict[str, str | float] = {"kind": kind, "level": level}
+            about |= {"burn_in": options.burn_in, "batches": options.batches}
+            half_width = point * samples[kind]
+            return cls(samples["average_error"], half_width, result.diverged, about, confidence)
+
+        return {kind: of_kind(kind) for kind in kinds}
+
+    def coverage(self) -> xr.Dataset:
+        hits = ((abs(self.error) <= self.half_width) & np.isfinite(self.half_width)).sum("run")
+        limits = intervals.proportion(hits.to_numpy(), self.error.sizes["run"], self.confidence)
+        width = 2 * self.half_width.median("run", skipna=False)
+        return self._labelled(limits, "coverage").assign_coords(width=width)
+
+    def width(self) -> xr.Dataset:
+        ranks = intervals.quantile_ranks(self.error.sizes["run"], 0.5, self.confidence)
+        half_widths = self.half_width.transpose(..., "run").to_numpy()
+        limits = 2 * intervals.order_statistics(half_widths, np.array(ranks))
+        return self._labelled(limits, "median width")
+
+    def _labelled(self, limits: Iterable[np.ndarray], estimand: str) -> xr.Dataset:
+        first, runs = self.half_width.isel(run=0, drop=True), self.error.sizes["run"]
+        about = self.about | {"confidence": self.confidence, "runs": runs, "estimand": estimand}
+        found = xr.Dataset(intervals.variables(first.dims, limits), first.coords, about)
+        return found.where(first.notnull()).assign_coords(diverged=self.diverged)
 
 
 def options_of(origin: Origin) -> Options:
@@ -68,41 +108,14 @@ def random_scaling_point(level: float) -> float:
     return scipy.optimize.brentq(excess, 1e-6, 200)
 
 
-def _intervals(
-    origin: Origin, kept: Exact, kind: str, direction: Any, level: float
-) -> tuple[xr.DataArray, xr.DataArray]:
-    """Each run's centre less θ*, and its half-width."""
-    options, level = options_of(origin), probability("level", level, least=0.01)
-    if kind not in KINDS:
-        raise InputError(f"kind: found {kind!r}. Choose from {', '.join(KINDS)}.")
-    samples = kept.samples
-    if direction is not None:
-        direction = direction_of(direction, origin.experiment.dim)
-        if options.direction is None or not np.array_equal(direction, options.direction):
-            samples = _again_along(origin, kept, options._replace(direction=direction))
-    if kind == "batch_means":
-        point = -special.stdtrit(options.batches - 1, (1 - level) / 2)
-    else:
-        point = random_scaling_point(level)
-    about = {"kind": kind, "level": level, "burn_in": options.burn_in, "batches": options.batches}
-    return samples["average_error"], (point * samples[kind]).assign_attrs(about)
-
-
-def _again_along(origin: Origin, kept: Exact, options: Options) -> xr.Dataset:
-    """The same runs. Keeping every direction would take d² numbers at each checkpoint."""
-    bare: dict[str, Any] = {"errors": (), "record": frozenset({"intervals"}), "own": Own({}, {})}
-    experiment, parts = replace(origin.replayable(), intervals=options, **bare), []
-    for runs in kept.spans:
-        samples = Samples(experiment, runs)
-        dispatch(experiment, origin.seed, runs, samples.add)
-        parts.append(samples.labelled())
-    return xr.concat(parts, "run", coords="minimal", compat="override")
-
-
-def _labelled(limits: Any, half_width: xr.DataArray, confidence: float) -> xr.Dataset:
-    """NaN at the checkpoints that come too early for an interval."""
-    first = half_width.isel(run=0, drop=True)
-    about = half_width.attrs | {"confidence": confidence, "runs": half_width.sizes["run"]}
-    return xr.Dataset(intervals.variables(first.dims, limits), first.coords, about).where(
-        first.notnull()
+def _simulated_again(result: BaseResult, options: Options) -> xr.Dataset:
+    """The runs' intervals along a new direction. To keep every direction would take d² numbers."""
+    experiment = replace(
+        result.origin.replayable(NO_CODE),
+        intervals=options,
+        errors=(),
+        record=frozenset({"intervals"}),
+        own=Own({}, {}),
     )
+    parts = [simulated(experiment, result.seed, runs) for runs in result.kept.spans]
+    return xr.concat(parts, "run", coords="minimal", compat="override")

@@ -1,10 +1,10 @@
 """How far √T vᵀ(θ̄ − θ*) is from the normal law that it tends to."""
 
 import math
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
 from tdjax.limits import Limit, of_variant
@@ -24,11 +24,6 @@ def limit_of(origin: Origin, place: Place) -> tuple[Limit, float]:
     """The limit and its factor, or an `InputError` that says why it does not describe the runs."""
     method = origin.experiment.variants[place[-1]]
     if holds_own_code(method):
-        if not origin.has_code:
-            raise InputError(
-                f"{method!r} holds your own code, which its limit needs and a file does not store. "
-                "Call tdjax.simulate as before, with this file as out=; it reads the finished runs."
-            )
         origin.require_unchanged_code()
     limit = of_variant(origin.experiment, *place)
     if limit.factor is None:
@@ -46,9 +41,8 @@ def standardised(result: BaseResult, place: Place, direction: np.ndarray) -> np.
     if variance <= ROUNDING * terms:
         raise InputError("the limit has no variance along this direction. Choose another.")
     experiment = result.experiment
-    index = np.unravel_index(np.ravel_multi_index(place, experiment.grid), (1, *experiment.shape))[
-        1:
-    ]
+    number = np.ravel_multi_index(place, experiment.grid)
+    index = np.unravel_index(number, experiment.shape)
     with np.errstate(over="ignore", invalid="ignore"):
         by_step = theta.recorded(result, "theta")[index]
         errors = np.array([direction @ (each - limit.theta_star[:, None]) for each in by_step])
@@ -70,17 +64,15 @@ def kolmogorov(values: np.ndarray, confidence: float) -> intervals.Limits:
     return distance, np.maximum(distance - reach, 0), np.minimum(distance + reach, 1)
 
 
-def distance(result: BaseResult, direction: Any, confidence: float) -> xr.Dataset:
+def distance(result: BaseResult, direction: ArrayLike, confidence: float) -> xr.Dataset:
     experiment, diverged = result.experiment, result.diverged
     theta.recorded(result, "theta")  # The plainest refusal comes first.
-    direction, confidence = (
-        direction_of(direction, experiment.dim),
-        probability("confidence", confidence),
-    )
+    vector = direction_of(direction, experiment.dim)
+    confidence = probability("confidence", confidence)
     limits, why_not = np.zeros((3, *experiment.grid, diverged.sizes["step"])), []
     for place in np.ndindex(experiment.grid):
         try:
-            limits[:, *place] = kolmogorov(standardised(result, place, direction), confidence)
+            limits[:, *place] = kolmogorov(standardised(result, place, vector), confidence)
             why_not.append("")
         except InputError as reason:
             why_not.append(str(reason))

@@ -28,4 +28,5 @@ def checked(name: str, experiment: Experiment, reasons: list[str]) -> xr.DataArr
 
 
 def masked(estimates: xr.Dataset, reasons: xr.DataArray) -> xr.Dataset:
+    """The estimates, with NaN for each variant that has a reason."""
     return estimates.where(reasons == "").assign_coords(reason=reasons)

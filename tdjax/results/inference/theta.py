@@ -15,7 +15,7 @@ COORDINATES = ("coordinate", "other_coordinate")
 
 
 def recorded(result: BaseResult, name: str) -> np.ndarray:
-    """As (…, step, coordinate, run)."""
+    """The runs' "theta" or "last_theta", as (…, step, coordinate, run)."""
     if name not in VECTORS:
         raise InputError(f"statistic: found {name!r}. Choose from {', '.join(VECTORS)}.")
     if "theta" not in result.experiment.record:
@@ -37,13 +37,13 @@ def covariance(result: BaseResult, name: str, confidence: float) -> xr.Dataset:
 
 
 def _product_moments(theta: np.ndarray) -> np.ndarray:
-    """Those of the product of each two centred coordinates, whose mean is their covariance."""
+    """The moments of each product of two centred coordinates. Its mean is their covariance."""
     runs = theta.shape[-1]
     centred = theta - theta.mean(-1, keepdims=True)
     unit = np.maximum(abs(centred).max(-1, keepdims=True), intervals.TINY)  # Powers would overflow.
     x = centred / unit
     first, second, third = (power @ power.T / runs for power in (x, x * x, x * x * x))
-    # The estimated mean adds the last term. It is all there is for a coordinate of two even values.
+    # The last term allows for the estimated mean. Without it, a fair coin would get no interval.
     variance = np.maximum(second - first**2, 0)
     variance += (first**2 + np.outer(first.diagonal(), first.diagonal())) / (runs - 1)
     cubes = third - 3 * first * second + 2 * first**3
@@ -59,6 +59,7 @@ def _estimated(
     moments_of: Callable[[np.ndarray], np.ndarray],
     dims: tuple[str, ...],
 ) -> xr.Dataset:
+    """Limits for a mean, from `moments_of` each variant's (coordinate, run) array at each step."""
     values, diverged = recorded(result, name), result.diverged
     confidence = probability("confidence", confidence)
     shape = 3, *diverged.shape, *[result.experiment.dim] * len(dims)

@@ -9,13 +9,13 @@ import numpy as np
 BITS = 10
 DROPPED = 52 - BITS  # of the mantissa
 PAGE = 2**BITS  # the bins of an octave, which are allocated together
-OCTAVES = 2**12  # one for each sign and exponent
-ZERO = OCTAVES * PAGE // 2  # the place of its bin among a row's
-INFINITY = 0x7FF << BITS  # its bin
+OCTAVES = 2**12  # of a row: one for each sign and exponent
+ZERO = OCTAVES * PAGE // 2  # the place of zero's bin in a row
+INFINITY = 0x7FF << BITS  # the bin of +inf
 
 
 def bins_of(values: np.ndarray, signed: bool = True) -> np.ndarray:
-    """For float64 values, as a distance from zero's bin. Bins rise with the values."""
+    """The bin of each float64 value, counted from zero's bin. Bins rise with the values."""
     bits = values.view(np.int64)
     if signed:
         bits = np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
@@ -25,7 +25,7 @@ def bins_of(values: np.ndarray, signed: bool = True) -> np.ndarray:
 
 
 def edges(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the largest value that each may stand for."""
+    """The least and the largest value that each bin may stand for."""
 
     def edge(offset: np.ndarray) -> np.ndarray:
         return np.sign(offset) * (np.abs(offset) << DROPPED).view(np.float64)
@@ -36,7 +36,7 @@ def edges(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Histograms:
-    """One for each row. Only the octaves that a row has met take memory."""
+    """A histogram for each row. Only the octaves that a row has met take memory."""
 
     def __init__(self, rows: int):
         # Where each row's page for each octave starts among the counts; 0 if it has none.
@@ -44,7 +44,7 @@ class Histograms:
         self.counts = np.zeros((1, PAGE), np.uint32)
 
     def add(self, rows: np.ndarray, bins: np.ndarray) -> None:
-        """`bins` is (rows, runs), and is overwritten."""
+        """Count `bins`, which is (rows, runs) and is overwritten."""
         bins += ZERO + OCTAVES * PAGE * rows[:, None]
         starts = self._starts_of(bins >> BITS)
         bins &= PAGE - 1
@@ -57,19 +57,20 @@ class Histograms:
         self.counts[pages] += counts
 
     def filled(self, rows: np.ndarray | slice = np.s_[:]) -> tuple[np.ndarray, np.ndarray]:
+        """The octaves in use, numbered through these rows, and a page of counts for each."""
         starts = self.starts.reshape(-1, OCTAVES)[rows].ravel()
-        octaves = np.flatnonzero(starts)
+        octaves = np.flatnonzero(starts > 0)
         return octaves, self.counts[starts[octaves] // PAGE]
 
-    def row(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its occupied bins in rising order, and their counts."""
-        pages = self.starts[row * OCTAVES : (row + 1) * OCTAVES] // PAGE
-        octaves = np.flatnonzero(pages)
-        counts = self.counts[pages[octaves]]
-        page, place = np.nonzero(counts)
-        return octaves[page] * PAGE + place - ZERO, counts[page, place].astype(np.int64)
+    def occupied(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of each bin that is not empty, in order: its row's place in `rows`, itself, its count."""
+        octaves, counts = self.filled(rows)
+        page, place = np.divmod(np.flatnonzero(counts.ravel() > 0), PAGE)
+        row, octave = np.divmod(octaves[page], OCTAVES)
+        return row, octave * PAGE + place - ZERO, counts[page, place].astype(np.int64)
 
     def _starts_of(self, octaves: np.ndarray) -> np.ndarray:
+        """Where these octaves' pages start. Those that have no page yet are given one."""
         starts = self.starts.take(octaves, mode="wrap")
         if not starts.min(initial=1):
             new, used = np.unique(octaves[starts == 0]), len(self.counts)

@@ -6,6 +6,7 @@ A row is one statistic at one step of one variant.
 import math
 import threading
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -17,15 +18,24 @@ from tdjax.results.exact import Exact
 from tdjax.results.summary.histogram import Histograms, bins_of, edges
 from tdjax.results.summary.worst import Worst
 
-CHUNK_RUNS, CHUNK_VALUES = 2**12, 2**16  # taken at a time, so that they stay in cache
+CHUNK_RUNS, BLOCK_ROWS = 2**12, 32  # taken at a time, so that they stay in cache
 MOMENTS = "mean", "deviation", "skewness"
+
+
+class Bins(NamedTuple):
+    """The bins that are not empty, of some rows laid end to end."""
+
+    firsts: np.ndarray  # where each row begins
+    lower: np.ndarray  # the least value that each bin may hold
+    upper: np.ndarray
+    counts: np.ndarray
 
 
 class Summary:
     """It answers as `Exact` does, and fills as `Samples` does."""
 
     def __init__(self, experiment: Experiment, runs: spans.Spans):
-        """`runs` are those that pieces will bring."""
+        """An empty summary, which `add` or `restore` is to fill with `runs`."""
         self.experiment, self.spans = experiment, list[range]()
         shape = len(experiment.statistics), *experiment.grid, len(experiment.checkpoints)
         self._rows = np.arange(rows := math.prod(shape)).reshape(shape)
@@ -35,7 +45,7 @@ class Summary:
         self._cover(runs)
 
     def add(self, piece: Piece) -> None:
-        """Safe in any thread."""
+        """Take in what the engine reports. Any thread may call it."""
         rows, runs = self._rows[:, *piece.place[:4]].ravel(), self.spans[0][piece.place[4]]
         values = np.stack([piece.values[name] for name in self.experiment.statistics])
         self._add(rows, values.reshape(len(rows), len(runs)), np.arange(runs.start, runs.stop))
@@ -51,34 +61,37 @@ class Summary:
         return None
 
     def of_variants(self, part: Experiment, positions: tuple[list[int], ...]) -> "Summary":
-        """For `part`, which has the chains, matrices and variants at these positions."""
-        rows = self._rows[np.ix_(range(len(self._rows)), *positions)].ravel()
-        found = Summary(part, self.spans)
-        found._histograms.absorb(*self._histograms.filled(rows))
-        found._worst.values, found._worst.runs = self._worst.values[rows], self._worst.runs[rows]
-        found._seen, found._least = self._seen[rows], self._least[rows]
-        found._moments = self._moments[:, rows]
-        return found
+        """The summary of `part`, which has the chains, matrices and variants at these positions."""
+        return self._of_rows(part, self._rows[np.ix_(range(len(self._rows)), *positions)])
+
+    def at_last_step(self) -> "Summary":
+        last = self.experiment.part(checkpoints=self.experiment.checkpoints[-1:])
+        return self._of_rows(last, self._rows[..., -1])
 
     def ranked(self, statistic: str, ranks: np.ndarray) -> np.ndarray:
         """The middle of the estimate's bin, and the outer edges of the limits' bins."""
-        runs, columns = spans.count(self.spans), []
-        for lower, upper, counts in self._bins(statistic):
-            at = np.searchsorted(counts.cumsum(), np.clip(ranks, 1, runs))
-            columns.append([lower[at[0]] / 2 + upper[at[0]] / 2, lower[at[1]], upper[at[2]]])
-        limits = self._shaped(np.stack(columns, axis=-1))
+        runs, blocks = spans.count(self.spans), []
+        for firsts, lower, upper, counts in self._bins(statistic):
+            wanted = np.add.outer(np.clip(ranks, 1, runs), runs * np.arange(len(firsts)))
+            at = np.searchsorted(counts.cumsum(), wanted)  # Each row counts every run once.
+            blocks.append([lower[at[0]] / 2 + upper[at[0]] / 2, lower[at[1]], upper[at[2]]])
+        limits = self._shaped(np.concatenate(blocks, axis=-1))
         limits[ranks < 1], limits[ranks > runs] = -np.inf, np.inf
         return limits
 
-    def above(self, statistic: str, level: float) -> np.ndarray:
-        """Only the runs in the level's own bin are in doubt."""
-        columns = []
-        for lower, upper, counts in self._bins(statistic):
-            surely, perhaps = counts[lower > level].sum(), counts[upper > level].sum()
-            at = np.argmax(upper > level)
-            share = (upper[at] - level) / (upper[at] - lower[at]) if perhaps > surely else 0
-            columns.append([surely + share * (perhaps - surely), surely, perhaps])
-        return self._shaped(np.transpose(columns))
+    def above(self, statistic: str, levels: np.ndarray) -> np.ndarray:
+        """Only the runs in a level's own bin are in doubt. The estimate spreads them evenly."""
+
+        def hits(bins: Bins, level: float) -> list[np.ndarray]:
+            firsts, lower, upper, counts = bins
+            surely, perhaps = counts * (lower > level), counts * (upper > level)
+            estimate, own = surely.astype(float), perhaps > surely
+            estimate[own] = counts[own] * ((upper[own] - level) / (upper[own] - lower[own]))
+            return [np.add.reduceat(each, firsts) for each in (estimate, surely, perhaps)]
+
+        blocks = [[hits(bins, level) for level in levels.flat] for bins in self._bins(statistic)]
+        by_limit = np.concatenate(blocks, axis=-1).swapaxes(0, 1)
+        return self._shaped(by_limit.reshape(3, *levels.shape, -1))
 
     def moments(self, statistic: str) -> np.ndarray:
         return self._shaped(self._moments[:, self._rows_of(statistic)])
@@ -114,7 +127,14 @@ class Summary:
         self._worst.add(rows, values, runs, values[:, 0])
         self._pool(rows, np.hstack(moments).T, seen.ravel(), least.ravel())
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_lock": None}  # A lock cannot be pickled.
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     def _cover(self, runs: spans.Spans) -> None:
+        """Add `runs` to the spans, and widen the counts if they could then overflow."""
         self.spans = spans.union([*self.spans, *runs])
         if spans.count(self.spans) > np.iinfo(self._histograms.counts.dtype).max:
             self._histograms.counts = self._histograms.counts.astype(np.uint64)
@@ -124,7 +144,7 @@ class Summary:
             some = slice(first, first + CHUNK_RUNS)
             block = np.ascontiguousarray(values[:, some], np.float64)
             least, most = extremes = intervals.extremes_of(block)
-            height, moments = CHUNK_VALUES // block.shape[1], []
+            height, moments = intervals.BLOCK // block.shape[1], []
             for band in (slice(top, top + height) for top in range(0, len(rows), height)):
                 moments.append(intervals.sample_moments(block[band], extremes[:, band]))
                 bins = bins_of(block[band], signed=least[band].min() <= 0)
@@ -137,19 +157,29 @@ class Summary:
     def _pool(
         self, rows: np.ndarray, moments: np.ndarray, runs: np.ndarray | int, least: np.ndarray
     ) -> None:
+        """Take in the moments and the least value of so many more `runs`."""
         self._seen[rows] += runs
         share = runs / np.maximum(self._seen[rows], 1)
         self._moments[:, rows] = intervals.pooled_moments(self._moments[:, rows], moments, share)
         self._least[rows] = np.minimum(self._least[rows], least)
 
-    def _bins(self, statistic: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """By row: the least and the largest value that each bin may hold, and its count."""
-        for row in self._rows_of(statistic):
-            bins, counts = self._histograms.row(row)
+    def _of_rows(self, part: Experiment, rows: np.ndarray) -> "Summary":
+        found, rows = Summary(part, self.spans), rows.ravel()
+        found._histograms.absorb(*self._histograms.filled(rows))
+        found._worst.values, found._worst.runs = self._worst.values[rows], self._worst.runs[rows]
+        found._seen, found._least = self._seen[rows], self._least[rows]
+        found._moments = self._moments[:, rows]
+        return found
+
+    def _bins(self, statistic: str) -> Iterator[Bins]:
+        every = self._rows_of(statistic)
+        for rows in np.split(every, range(BLOCK_ROWS, len(every), BLOCK_ROWS)):
+            place, bins, counts = self._histograms.occupied(rows)
             lower, upper = edges(bins)
             lower = np.where(lower < upper, np.nextafter(lower, np.inf), lower)
-            extremes = self._least[row], self._worst.values[row, 0]
-            yield lower.clip(*extremes), upper.clip(*extremes), counts
+            extremes = self._least[rows][place], self._worst.values[rows, 0][place]
+            firsts = np.searchsorted(place, np.arange(len(rows)))
+            yield Bins(firsts, lower.clip(*extremes), upper.clip(*extremes), counts)
 
     def _rows_of(self, statistic: str) -> np.ndarray:
         return self._rows[self.experiment.statistics.index(statistic)].ravel()

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import tdjax
 from tdjax.problem.errors import InputError
 from tdjax.problem.paths import user_path
 from tdjax.views.cli.output import shown
+
+if TYPE_CHECKING:
+    from tdjax.views.estimates import Estimates
 
 
 class TableFile(NamedTuple):
@@ -32,7 +35,12 @@ class TableFile(NamedTuple):
     def is_csv(self) -> bool:
         return self.path is not None and self.path.suffix.lower() == ".csv"
 
-    def write(self, estimate: object, notes: Sequence[str] = (), across: str | None = None) -> None:
+    def write(
+        self,
+        estimate: "Estimates | Sequence[Estimates]",
+        notes: Sequence[str] = (),
+        across: str | None = None,
+    ) -> None:
         """Write an estimate as `tdjax.table` does."""
         if self.path:
             tdjax.table(estimate, self.path, across=across, notes=notes, overwrite=self.overwrite)

@@ -1,7 +1,11 @@
-"""Figures of a result. Each takes an Axes, or makes one, and returns it.
+"""Figures of a result. Each returns the matplotlib Axes that it drew on.
 
-`only={"c": [0.3, 1]}` picks variants by their labels, and `labels=[...]` renames those picked.
-`legend=False` leaves the legend out, and `tex=True` draws "$…$" in a label as a formula.
+They share these keywords:
+    only: the variants to show, by their labels, as in `only={"c": [0.3, 1]}`.
+    labels: a new name for each variant that is shown.
+    ax: the Axes to draw on; by default a new one.
+    legend: whether to have one.
+    tex: whether to draw "$…$" in a label as a formula.
 """
 
 from tdjax.views.plots.choice import draw

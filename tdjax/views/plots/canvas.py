@@ -1,10 +1,9 @@
 """The look that the figures share: a new Axes, colours, words and the legend."""
 
-import inspect
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, ParamSpec
 
 from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
@@ -22,7 +21,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "osDPXp*h"  # triangles are kept for values beyond an edge
 INK = "0.35"
 WIDTH, HEIGHT = 5.2, 3.5  # inches
-OURS = "tdjax"
+OURS = "tdjax"  # the id of a figure that tdjax made, and so may resize
 KEYS_INSIDE = 5  # a longer legend stands beside the Axes
 CHARACTERS_INSIDE = 60  # and so does a wider one
 MOST_TICKS = 24
@@ -48,32 +47,26 @@ WITHOUT_FEATURES = {
 }
 
 
-class Look(NamedTuple):
-    legend: bool
-    tex: bool  # whether what stands between dollar signs in a label is a formula
+Style = dict[str, Any]  # matplotlib's keywords for an artist
+P = ParamSpec("P")
+
+# The keywords `legend` and `tex` of the figure that is being drawn.
+_LEGEND, _TEX = ContextVar("legend", default=True), ContextVar("tex", default=False)
 
 
-USUAL = Look(legend=True, tex=False)
-_LOOK = ContextVar("look", default=USUAL)
-
-
-def figure(draw: Callable[..., Axes]) -> Callable[..., Axes]:
-    """It gives a figure the options that all have: `legend=True` and `tex=False`."""
+def figure(draw: Callable[P, Axes]) -> Callable[P, Axes]:
+    """Applies a figure's keywords `legend` and `tex`, so that it need not hand them down."""
 
     @wraps(draw)
-    def drawn(*arguments: Any, **options: Any) -> Axes:
-        token = _LOOK.set(Look(*(options.pop(*pair) for pair in USUAL._asdict().items())))
-        try:
-            ax = draw(*arguments, **options)
-            if not _LOOK.get().legend and (box := ax.get_legend()):
-                box.remove()
-            return ax
-        finally:
-            _LOOK.reset(token)
+    def drawn(*arguments: P.args, **options: P.kwargs) -> Axes:
+        context, wants_legend = copy_context(), bool(options.get("legend", True))
+        context.run(_LEGEND.set, wants_legend)
+        context.run(_TEX.set, bool(options.get("tex")))
+        ax = context.run(draw, *arguments, **options)
+        if not wants_legend and (box := ax.get_legend()):
+            box.remove()
+        return ax
 
-    own, kind = inspect.signature(draw), inspect.Parameter.KEYWORD_ONLY
-    more = [inspect.Parameter(name, kind, default=x) for name, x in USUAL._asdict().items()]
-    vars(drawn)["__signature__"] = own.replace(parameters=[*own.parameters.values(), *more])
     return drawn
 
 
@@ -94,8 +87,8 @@ def axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
 def plain(text: str) -> str:
     """A user's words, safe from being read as a formula or, after a `_`, left out of a legend."""
     if rcParams["text.usetex"]:
-        return latex.escaped(text, _LOOK.get().tex)
-    parts = pieces(text, _LOOK.get().tex)
+        return latex.escaped(text, _TEX.get())
+    parts = pieces(text, _TEX.get())
     shown = (_checked(x) if is_formula else x.replace("$", r"\$") for x, is_formula in parts)
     return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + "".join(shown)
 
@@ -112,16 +105,16 @@ def _checked(formula: str) -> str:
 
 
 def name_ticks(axis: Axis, words: Sequence[str]) -> None:
-    """For the positions 0, 1, 2 and so on. Of very many, only some are named."""
+    """Put words at the positions 0, 1, 2 and so on. Of very many, only some are shown."""
     stride = -(-len(words) // MOST_TICKS)
     ticks = [*map(plain, words[::stride])]
     slanted = isinstance(axis, XAxis) and len(ticks) * max(map(len, ticks)) > 45
-    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: Style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axis.set_ticks(range(len(words))[::stride], ticks, size="small", **slant)
 
 
 def axis_name(statistic: str, experiment: Experiment) -> str:
-    """The formulas of the errors speak of features, which some methods lack."""
+    """A statistic's name and formula. For a method without features, the formula has no Φ."""
     if statistic in experiment.own.names:
         return plain(statistic)
     has_features = experiment.methods[0].takes_features
@@ -133,16 +126,16 @@ def level_name(q: float) -> str:
 
 
 def key(ax: Axes, label: str, **style: Any) -> None:
-    """An entry for the legend, unless the Axes has it already."""
+    """Add an entry for the legend, unless the Axes has it already."""
     if not any(line.get_label() == label for line in ax.lines):
         ax.add_artist(Line2D([], [], label=label, **{"color": INK, "markersize": 4.5, **style}))
 
 
 def legend(ax: Axes, title: str | None = None, beside: bool = False) -> None:
-    """A figure of our own grows to hold a legend that stands beside it."""
-    if not (_LOOK.get().legend and (labels := ax.get_legend_handles_labels()[1])):
+    """Add the legend. A figure that tdjax made grows to hold one that stands beside the Axes."""
+    if not (_LEGEND.get() and (labels := ax.get_legend_handles_labels()[1])):
         return
-    look: dict[str, Any] = {"title": title, "fontsize": "small", "title_fontsize": "small"}
+    look: Style = {"title": title, "fontsize": "small", "title_fontsize": "small"}
     if len(labels) <= KEYS_INSIDE and max(map(len, labels)) <= CHARACTERS_INSIDE and not beside:
         ax.legend(loc="best", edgecolor="none", **look)
         return

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from inspect import signature
-from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -39,11 +38,21 @@ def draw(
     result: Result | xr.Dataset,
     statistic: str | None = None,
     figure: str | None = None,
-    **options: Any,
+    **options: object,
 ) -> Axes:
-    """By default the quantiles against the step, or a comparison if only one step was measured.
+    """The Axes of a figure that is chosen by its name.
 
-    An estimate, such as a rare tail, has only the figure "against".
+    Args:
+        result: what `simulate` returned; or an estimate, which has only the figure "against".
+        statistic: the one to draw.
+        figure: the name of a function in `tdjax.plots`. By default "quantiles", or "comparison"
+            if only one step was measured.
+        options: that function's.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+    >>> ax = tdjax.plots.draw(result, "potential", "survival", confidence=0.99)
     """
     if isinstance(result, xr.Dataset):
         if (figure := figure or "against") != "against":

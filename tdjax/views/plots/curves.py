@@ -1,4 +1,7 @@
-"""Lines and bands on a log axis, where nothing may vanish for being zero, huge or infinite."""
+"""Lines and bands on a log axis, where nothing may vanish for being zero, huge or infinite.
+
+A `ceiling` is the largest size of value that an axis follows. Larger ones are marked on its edge.
+"""
 
 from typing import Any
 
@@ -6,20 +9,24 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
 
 from tdjax.views.plots import canvas, ticks
+from tdjax.views.plots.canvas import Style
 
 BEYOND = 1e12  # a stand-in for infinity lies this many times past the last value that counts
 LARGEST = 1e100  # matplotlib's log axes overflow well before a float does
-# A signed axis is linear if most values reach the first share of the largest, and always below the
-# second.
-LINEAR, FLOOR = 0.03, 1e-6
+LINEAR = 0.03  # A signed axis is linear if most values reach this share of the largest.
+FLOOR = 1e-6  # Otherwise it is logarithmic, down to this share at most.
 OUTLYING = 1e6  # the ratio of a runaway value to the next below it
-REFERENCE: dict[str, Any] = {"color": canvas.INK, "lw": 0.8}
+REFERENCE: Style = {"color": canvas.INK, "lw": 0.8}
 
 
-def value_axis(ax: Axes, values: Any, ceiling: float, axis: str = "y", own: bool = False) -> None:
-    """Logarithmic. With negative values, or a user's `own` zeros, it is linear around zero."""
+def value_axis(
+    ax: Axes, values: ArrayLike, ceiling: float, axis: str = "y", own: bool = False
+) -> None:
+    """Make an axis logarithmic; or linear around zero, if the values are signed."""
     values = np.asarray(values)
     sizes = np.abs(values[(values != 0) & (np.abs(values) <= ceiling)])
     if not is_signed(values, own):
@@ -31,7 +38,7 @@ def value_axis(ax: Axes, values: Any, ceiling: float, axis: str = "y", own: bool
         ax.update_datalim([(ceiling / 1e3,) * 2, (ceiling,) * 2], axis == "x", axis == "y")
 
 
-def below_outliers(values: Any) -> float:
+def below_outliers(values: ArrayLike) -> float:
     """A ceiling under the values that stand far above the rest, if up to half of them do."""
     sizes = np.abs(np.ravel(values))
     sizes = np.sort(sizes[sizes > 0].clip(max=LARGEST))
@@ -42,11 +49,11 @@ def below_outliers(values: Any) -> float:
 
 
 def is_signed(values: np.ndarray, own: bool) -> bool:
-    """An error of 0 lies below all others, but a user's statistic may be 0 as a count is."""
+    """Whether the axis must show 0. A user's `own` 0 is a value like any other, as in a count."""
     return bool(((values <= 0) if own else (values < 0)).any())
 
 
-def follow(ax: Axes, values: Any, ceiling: float = LARGEST, axis: str = "y") -> None:
+def follow(ax: Axes, values: ArrayLike, ceiling: float = LARGEST, axis: str = "y") -> None:
     """Widen one axis to hold those of the values that it can show."""
     values = np.ravel(values).astype(float)
     kept = np.abs(values) <= ceiling
@@ -56,8 +63,8 @@ def follow(ax: Axes, values: Any, ceiling: float = LARGEST, axis: str = "y") -> 
     ax.autoscale_view()
 
 
-def drawable(ax: Axes, values: Any, ceiling: float, axis: str = "y") -> np.ndarray:
-    """With what lies off the scale brought to a finite place, still far outside the view."""
+def drawable(ax: Axes, values: ArrayLike, ceiling: float, axis: str = "y") -> np.ndarray:
+    """The values, with those off the scale moved to a finite place far outside the view."""
     scale = getattr(ax, f"get_{axis}scale")()
     top = ceiling * (2 if scale == "linear" else BEYOND)
     least = min(getattr(ax.dataLim, f"minpos{axis}"), ceiling)
@@ -72,7 +79,7 @@ def line(
     infinite: str = "infinite",
     **style: Any,
 ) -> None:
-    """Triangles on the edges stand for the values that the axis does not reach."""
+    """Draw a curve. Triangles on the edges stand for the values that the axis does not reach."""
     follow(ax, x, axis="x")
     follow(ax, y, ceiling)
     ax.add_artist(Line2D(x, drawable(ax, y, ceiling), **{"lw": 1.5, "ms": 4, **style}))
@@ -84,7 +91,7 @@ def line(
     ]
     for label, there, height, marker, fill in edges:
         if there.any():
-            look: dict[str, Any] = {"marker": marker, "fillstyle": fill, "ls": "", "ms": 5}
+            look: Style = {"marker": marker, "fillstyle": fill, "ls": "", "ms": 5}
             canvas.key(ax, label, **look)
             look |= {"color": style["color"], "transform": ax.get_xaxis_transform()}
             at = _spaced(x[there])
@@ -93,7 +100,13 @@ def line(
 
 
 def band(
-    ax: Axes, at: np.ndarray, lower: Any, upper: Any, ceiling: float, colour: Any, axis: str = "y"
+    ax: Axes,
+    at: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    ceiling: float,
+    colour: ColorType,
+    axis: str = "y",
 ) -> None:
     """An interval along `axis` at each position. An infinite limit takes it to the edge."""
     follow(ax, [lower, upper], ceiling, axis)
@@ -139,7 +152,7 @@ def reference(ax: Axes, label: str, height: float) -> None:
     ax.axhline(height, **REFERENCE)
 
 
-def unfinished(ax: Axes, style: dict[str, Any]) -> dict[str, Any]:
+def unfinished(ax: Axes, style: Style) -> Style:
     """The look of a method before the horizon that it is tuned for."""
     canvas.key(ax, "interim: tuned for the last step", ls=":", lw=1.1)
     return {"color": style["color"], "ls": ":", "lw": 1.1}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -26,7 +25,7 @@ class Locator(ticker.LogLocator):
 
 
 class Formatter(ticker.LogFormatterSciNotation):
-    def __call__(self, x: float, pos: Any = None) -> str:
+    def __call__(self, x: float, pos: int | None = None) -> str:
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
         return f"{x:.10g}" if high < NARROW * low else super().__call__(x, pos)
 

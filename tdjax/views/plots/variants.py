@@ -1,7 +1,7 @@
 """The variants of a result that a figure shows: their names, looks and numbers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
 
 from tdjax.engine import subsets
 from tdjax.methods.guarantees import theorem
@@ -24,34 +26,47 @@ from tdjax.results.result import Result
 from tdjax.results.selection import picks_of
 from tdjax.studies.certificate import Certificate, certify
 from tdjax.views.plots import canvas, curves
+from tdjax.views.plots.canvas import Style
 
-Only = Mapping[str, Any] | None
+Only = Mapping[str, ArrayLike] | None  # by swept dimension: a label, or a list of them
 Labels = Sequence[str] | None
 
 MOST_KEYS, SAMPLE_KEYS = 24, 12  # past the first count, a legend names only the second
-RUNAWAY = 1e3  # an axis does not follow iterates that are this many times R_base away
-ASTRAY = 10  # nor, beside variants that stay nearer, those that are this many times
-HEADROOM = 10  # above those nearer ones
+RUNAWAY = 1e3  # An axis never follows iterates that are this many times R_base away.
+ASTRAY = 10  # Nor does it follow those this far away, if other variants stay nearer.
+HEADROOM = 10  # It then ends at this multiple of the nearer variants' highest value.
 IN_VALUES = {"potential", "value_error", "true_error", "bellman_error"}  # scale with φ∞²
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    result: Result
-    index: dict[str, int]  # by swept dimension
-    label: str
-    colour: Any
-    marker: str
+    """One point of a result's sweep, as a figure shows it."""
 
-    def of(self, values: xr.DataArray) -> np.ndarray:
-        return values.variable.isel(self.index, missing_dims="ignore").to_numpy()
+    result: Result
+    index: dict[str, int]  # its position along each swept dimension
+    label: str
+    colour: ColorType
+    marker: str  # "" if colour alone tells the figure's variants apart
+
+    def of(self, estimates: xr.Dataset, name: str = "estimate") -> np.ndarray:
+        """This variant's part of a variable or a coordinate."""
+        variable = estimates.variables[name]
+        at = (self.index.get(str(dim), slice(None)) for dim in variable.dims)
+        return variable.to_numpy()[*at, ...]
 
     def limits(self, estimates: xr.Dataset) -> dict[str, np.ndarray]:
-        return {name: self.of(estimates[name]) for name in LIMITS}
+        return {name: self.of(estimates, name) for name in LIMITS}
+
+    def caveats(self, estimates: xr.Dataset) -> dict[str, np.ndarray]:
+        return {name: self.of(estimates, name) for name in ("diverged", "interim")}
+
+    @property
+    def style(self) -> Style:
+        return {"color": self.colour, "marker": self.marker}
 
     @cached_property
-    def columns(self) -> dict[str, Any]:
-        """What names it in a table."""
+    def columns(self) -> dict[str, ArrayLike]:
+        """The columns that name it in a table."""
         axes = self.result.experiment.axes
         return {"label": self.label, **{name: axes[name][i] for name, i in self.index.items()}}
 
@@ -86,12 +101,12 @@ class Variant:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those of `moments` or `rare_curve` that describe this variant."""
+        """The arguments of `moments` or `rare_curve` that describe this variant."""
         return subsets.arguments_of(self.result.experiment, *self.place) | {"method": self.method}
 
     @cached_property
     def certificate(self) -> Certificate | None:
-        """None if the paper gives neither a bound nor a radius."""
+        """What the paper proves for it; None if that is neither a bound nor a radius."""
         method, facts = self.method, self.facts
         least = theorem.Constants.of("Theorem 6", theorem.DELTA).c_min
         if method.name not in theorem.STATEMENTS or self.result.experiment.sampling != "markov":
@@ -111,7 +126,7 @@ class Variant:
         return (certificate.theorem_6 or certificate).r_max
 
     def ceiling(self, statistic: str, reaches: float = RUNAWAY) -> float:
-        """Values above it belong to runs on their way to diverging."""
+        """The statistic's size at `reaches` times R_base. Runs above it are running away."""
         has_own_units = "A" in self.method.arguments and statistic in IN_VALUES  # as linear_sa's A
         if has_own_units or statistic in self.result.experiment.own.names:
             return curves.LARGEST
@@ -132,38 +147,41 @@ class Variant:
 
 
 def variants(result: Result, only: Only = None, labels: Labels = None) -> list[Variant]:
+    """The variants that `only` picks, each with its name and its look."""
     picks = picked(result, only)
     shape = tuple(map(len, picks.values()))
-    if labels is not None and (isinstance(labels, str) or len(labels) != math.prod(shape)):
-        raise InputError(
-            f"labels: found {labels!r:.60}. Pass a list of {math.prod(shape)}, one a variant."
-        )
+    require_labels(labels, math.prod(shape))
     names = axis_names(result.experiment)
     varying = [name for name, each in picks.items() if len(each) > 1]
-    # Colour follows the longest dimension, in order if that is a number. Markers tell the rest.
-    coloured = max(varying[::-1], key=lambda name: len(picks[name]), default=None)
-    palette = colours(result.experiment.axes[coloured][picks[coloured]]) if coloured else []
-    groups: dict[tuple[int, ...], int] = {}
+    longest = max(varying[::-1], key=lambda name: len(picks[name]), default=None)
+    along = {name: result.experiment.axes[name][picks[name]] for name in varying}
+    looks = styles(along, coloured=longest)
+    with_markers = len({marker for _, marker in looks}) > 1
     found = []
     for number, position in enumerate(np.ndindex(shape)):
-        at = dict(zip(picks, position, strict=True))
-        index = {name: picks[name][i] for name, i in at.items()}
+        colour, marker = looks[number]
+        index = {name: picks[name][i] for name, i in zip(picks, position, strict=True)}
         label = ", ".join(names[name][index[name]] for name in varying or picks)
         label = label or repr(result.experiment.variants[0])
-        colour, cycle = palette[at.pop(coloured)] if coloured else (canvas.COLOURS[0], 0)
-        group = groups.setdefault((cycle, *at.values()), len(groups))
-        marker = canvas.MARKERS[group % len(canvas.MARKERS)]
         label = label if labels is None else str(labels[number])
-        found.append(Variant(result, index, label, colour, marker))
+        found.append(Variant(result, index, label, colour, marker if with_markers else ""))
     return found
 
 
+def require_labels(labels: Labels, count: int) -> None:
+    if labels is not None and (isinstance(labels, str) or len(labels) != count):
+        raise InputError(f"labels: found {labels!r:.60}. Pass a list of {count}, one for each.")
+
+
 def common_ceiling(
-    shown: list[Variant], statistic: str, values: Any, judged: Callable[[Any], Any] = np.max
+    shown: list[Variant],
+    statistic: str,
+    values: Iterable[np.ndarray],
+    judged: Callable[[np.ndarray], float] = np.max,
 ) -> float:
     """Where an axis ends, so that variants which run away do not flatten the others.
 
-    `values` are what is drawn of each variant, and `judged` takes from them the one that tells.
+    `values` are what is drawn of each variant. `judged` of them says whether it has run away.
     """
     ceiling = max(variant.ceiling(statistic) for variant in shown)
     sizes = [np.abs(np.atleast_1d(each)) for each in values]
@@ -173,7 +191,7 @@ def common_ceiling(
         bounds[:] = curves.below_outliers(peaks)
     if (stays := peaks <= bounds).all() or not stays.any():
         return ceiling
-    # One that runs away is still seen to set out.
+    # The first point of a variant that runs away stays in view.
     wanted = [x if stay else x[..., :1] for x, stay in zip(sizes, stays, strict=True)]
     most = np.where(stays, ceiling, bounds)
     top = max(x[x <= limit].max(initial=0) for x, limit in zip(wanted, most, strict=True))
@@ -181,7 +199,7 @@ def common_ceiling(
 
 
 def statistic_of(result: Result, statistic: str | None) -> tuple[str, bool]:
-    """The one to draw, and whether it is the user's own."""
+    """The statistic to draw, and whether it is the user's own."""
     statistic = known_statistic(result.experiment, statistic)
     return statistic, statistic in result.experiment.own.names
 
@@ -200,29 +218,34 @@ def picked(result: Result, only: Only) -> dict[str, list[int]]:
     return {name: np.ravel(picks.get(name, range(len(x)))).tolist() for name, x in axes}
 
 
-def colours(values: np.ndarray) -> list[tuple[Any, int]]:
+def styles(axes: dict[str, np.ndarray], coloured: str | None) -> list[tuple[ColorType, str]]:
+    """A colour and a marker for each point of a grid. The marker tells what the colour cannot."""
+    palette = _colours(axes[coloured] if coloured else np.zeros(1))
+    groups: dict[tuple[int, ...], int] = {}
+    found = []
+    for point in np.ndindex(*map(len, axes.values())):
+        at = dict(zip(axes, point, strict=True))
+        colour, repeat = palette[at.pop(coloured) if coloured else 0]
+        group = groups.setdefault((repeat, *at.values()), len(groups))
+        found.append((colour, canvas.MARKERS[group % len(canvas.MARKERS)]))
+    return found
+
+
+def _colours(values: np.ndarray) -> list[tuple[ColorType, int]]:
     """A colour for each value, and how often the palette has started again by then."""
     count, palette = len(values), canvas.COLOURS
     if values.dtype.kind in "if" and count > 3:
-        ranks = values.argsort().argsort()
-        return [(colormaps["viridis"](0.88 * rank / (count - 1)), 0) for rank in ranks]
+        shades = colormaps["viridis"](0.88 * values.argsort().argsort() / (count - 1))
+        return [(tuple(shade), 0) for shade in shades]
     return [(palette[i % len(palette)], i // len(palette)) for i in range(count)]
 
 
-def marked(shown: list[Variant]) -> bool:
-    """Whether colour alone does not tell them apart."""
-    return len({variant.marker for variant in shown}) > 1
-
-
-def name_them(ax: Axes, shown: list[Variant]) -> str | None:
-    """Put them in the legend, and return its title."""
+def add_to_legend(ax: Axes, shown: list[Variant]) -> str | None:
+    """Give the variants their entries, and return the legend's title."""
     named, title = shown, None
     if len(shown) > MOST_KEYS:
         named = [shown[i] for i in np.linspace(0, len(shown) - 1, SAMPLE_KEYS).astype(int)]
         title = f"{SAMPLE_KEYS} of {len(shown):,} variants"
     for variant in named:
-        marker = variant.marker if marked(shown) else ""
-        ax.plot(
-            [], [], color=variant.colour, marker=marker, ms=4, label=canvas.plain(variant.label)
-        )
+        ax.plot([], [], **variant.style, ms=4, label=canvas.plain(variant.label))
     return title

@@ -1,24 +1,23 @@
 """Estimates as CSV, Markdown or LaTeX."""
 
 from collections.abc import Sequence
-from os import PathLike
-from typing import Any
 
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
-from tdjax.views.estimates import as_dataset
+from tdjax.problem.paths import FilePath
+from tdjax.views.estimates import Estimates, as_dataset
 from tdjax.views.tables import files, spreadsheet
-from tdjax.views.tables.layout import laid_out
+from tdjax.views.tables.layout import Across, laid_out
 
 FORMATS = {"csv": "csv", "md": "md", "markdown": "md", "tex": "tex", "latex": "tex"}
 
 
 def table(
-    estimate: Any,
-    path: str | PathLike[str] | None = None,
+    estimate: Estimates | Sequence[Estimates],
+    path: FilePath | None = None,
     *,
     format: str | None = None,
-    across: Any = None,
+    across: Across = None,
     digits: int | None = None,
     notes: Sequence[str] = (),
     tex: bool = False,
@@ -39,13 +38,19 @@ def table(
         digits: so many significant digits for every number.
         notes: sentences to put below. In CSV each has a row, under `note`.
         tex: leave what stands between dollar signs in a label as a formula.
-        overwrite: replace a file even though it is not a table as tdjax wrote it.
+        overwrite: replace a file even though it is not a table of tdjax's, or has been edited.
 
-    >>> import xarray as xr
-    >>> print(table(xr.Dataset({"estimate": 0.51234, "lower": 0.49871, "upper": 0.52602})), end="")
-    |             estimate |
-    | -------------------: |
-    | 0.512 [0.499, 0.526] |
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td([0.05, 0.1])
+    >>> result = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000)
+    >>> print(tdjax.table(result.quantile("potential", [0.5, 0.99]).sel(step=1000)), end="")
+    | stepsize |          quantile = 0.5 |         quantile = 0.99 |
+    | -------- | ----------------------: | ----------------------: |
+    | 0.05     | 0.0057 [0.0054, 0.0062] |    0.021 [0.019, 0.023] |
+    | 0.1      | 0.0033 [0.0031, 0.0035] | 0.0150 [0.0139, 0.0172] |
+    <BLANKLINE>
+    potential, step = 1,000, runs = 1,000. Brackets hold 95% confidence limits.
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"format: found {format!r}. Choose from csv, md and tex.")
@@ -54,8 +59,8 @@ def table(
     if format and FORMATS[format] != kind:
         raise InputError(f"format: found {format!r} for a .{kind} file. Leave it out.")
     digits = None if digits is None else whole("digits", digits, most=17)
-    several = isinstance(estimate, list | tuple) and estimate
-    datasets = [*map(as_dataset, estimate if several else [estimate])]
+    several = estimate if isinstance(estimate, list | tuple) else ()
+    datasets = [as_dataset(each) for each in several or [estimate]]
     notes = [notes] if isinstance(notes, str) else [*map(str, notes)]
     if kind == "csv":
         text = spreadsheet.stamped([spreadsheet.frame(each, across) for each in datasets], notes)

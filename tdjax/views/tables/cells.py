@@ -35,7 +35,7 @@ def first_word(values: xr.DataArray) -> str:
 
 
 def named(name: str, label: str) -> Cell:
-    """A label in words speaks for itself."""
+    """Such as "c = 0.2". A label in words needs no name before it."""
     speaks = not isinstance(label, Number) and label not in {"yes", "no"}
     return [label] if speaks else [f"{NAMES.get(name, name)} = ", label]
 

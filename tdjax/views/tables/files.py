@@ -1,28 +1,33 @@
-"""Writing a table, in place of no file but an earlier table."""
+"""Writing a table, which replaces only an earlier, unedited one."""
 
 import zlib
-from os import PathLike
 from pathlib import Path
 
 from tdjax.problem.errors import InputError
+from tdjax.problem.paths import FilePath
 from tdjax.results.files import atomic
 from tdjax.views.tables import latex, markdown
-from tdjax.views.tables.spreadsheet import STAMP
 
 WRITERS = {"md": markdown.written, "tex": latex.written}
-# A last line with the checksum of the rest, so that a table which was edited is left alone.
-SEALS = {"md": "\n<!-- tdjax table {:08x} -->\n", "tex": "% tdjax table {:08x}\n"}
+# A file ends in the checksum of its text, so that a table which was edited is left alone. In CSV it
+# stands in the last cell. Each takes the place of the text's last newline.
+SEALS = {
+    "csv": " (checksum {:08x})\n",
+    "md": "\n\n<!-- tdjax table {:08x} -->\n",
+    "tex": "\n% tdjax table {:08x}\n",
+}
 
 
 def kind(file: Path) -> str:
     return file.suffix.lower()[1:]
 
 
-def destination(name: str, path: str | PathLike[str], overwrite: bool) -> Path:
+def destination(name: str, path: FilePath, overwrite: bool) -> Path:
+    """The file to write, once it is sure that nothing of the user's would be lost."""
     file = atomic.destination(name, path)
-    if kind(file) not in {"csv", *SEALS}:
+    if kind(file) not in SEALS:
         raise InputError(f"{name}: found {str(path)!r}. End the name in .csv, .md or .tex.")
-    if atomic.occupied(file) and not overwrite and not _is_a_table(file):
+    if atomic.occupied(file) and not overwrite and not _is_unedited(file):
         raise InputError(
             f"{name}: {path} exists, and is not a table as tdjax wrote it. Choose another file, or "
             "pass overwrite=True to replace it."
@@ -31,22 +36,24 @@ def destination(name: str, path: str | PathLike[str], overwrite: bool) -> Path:
 
 
 def write(file: Path, text: str) -> None:
-    """The byte order mark tells a spreadsheet that CSV is UTF-8."""
-    text = text + _seal(file, text) if kind(file) in SEALS else f"\N{BYTE ORDER MARK}{text}"
+    """Write a table, with the checksum that lets a later one replace it."""
+    write_unsealed(file, _sealed(file, text.removesuffix("\n")))
+
+
+def write_unsealed(file: Path, text: str) -> None:
+    encoding = "utf-8-sig" if kind(file) == "csv" else "utf-8"  # Spreadsheets need the mark.
     with (
         atomic.replacing(file, lambda: True) as raw,
         open(raw.fileno(), "wb", closefd=False) as stream,  # which finishes a short write
     ):
-        stream.write(text.encode())
+        stream.write(text.encode(encoding))
 
 
-def _seal(file: Path, text: str) -> str:
-    return SEALS[kind(file)].format(zlib.crc32(text.encode()))
+def _sealed(file: Path, text: str) -> str:
+    """The checksum skips line ends, which Git may change."""
+    return text + SEALS[kind(file)].format(zlib.crc32(text.encode().translate(None, b"\r\n")))
 
 
-def _is_a_table(file: Path) -> bool:
-    with file.open(encoding="utf-8", errors="replace") as stream:
-        if kind(file) == "csv":
-            return stream.readline().endswith(f",{STAMP}\n")
-        text = stream.read()
-    return text.endswith(_seal(file, text[: -len(_seal(file, ""))]))
+def _is_unedited(file: Path) -> bool:
+    text = file.read_text("utf-8-sig", errors="replace")
+    return text == _sealed(file, text[: -len(_sealed(file, ""))])

@@ -1,6 +1,6 @@
 """Where each part of an estimate goes: into rows, columns, marks on a cell, or the notes below."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
@@ -27,8 +27,10 @@ from tdjax.views.tables.notes import SPOKEN_FOR, Notes
 MOST_ACROSS = 4  # columns of estimates, by default
 MOST_CELLS = 100_000
 
+Across = str | Sequence[str] | None  # the dimensions that give columns; None for the usual ones
 
-def laid_out(dataset: xr.Dataset, across: Any, digits: int | None) -> Table:
+
+def laid_out(dataset: xr.Dataset, across: Across, digits: int | None) -> Table:
     if (size := np.prod([*dataset.sizes.values()], dtype=float)) > MOST_CELLS:
         raise InputError(
             f"estimate: found {size:,.0f} values, and a table to read has up to {MOST_CELLS:,}. "
@@ -77,16 +79,17 @@ def laid_out(dataset: xr.Dataset, across: Any, digits: int | None) -> Table:
     return Table(headers, rows, len(down), notes.lines())
 
 
-def checked_across(dataset: xr.Dataset, across: Any) -> list[str]:
+def checked_across(dataset: xr.Dataset, across: object) -> list[str]:
     known = {name: dim for dim in ordered(dataset) for name in (dim, shown_by(dataset, dim))}
-    wanted = [*across] if isinstance(across, list | tuple) else [across]
+    wanted: list[object] = [*across] if isinstance(across, list | tuple) else [across]
     if not all(isinstance(name, str) and name in known for name in wanted):
         choices = f"Choose from {', '.join(known)}." if known else "Leave it out."
         raise InputError(f"across: found {across!r}, which is no dimension here. {choices}")
-    return [*dict.fromkeys(known[name] for name in wanted)]
+    return [*dict.fromkeys(known[str(name)] for name in wanted)]
 
 
 def _usual_across(dataset: xr.Dataset) -> list[str]:
+    """What was asked for, such as quantiles, or else the methods, if they make few columns."""
     sizes, found = {dim: dataset.sizes[dim] for dim in ordered(dataset)}, list[str]()
     for dim in (x for x in ASKED if sizes.get(x, 1) > 1):
         if np.prod([sizes[x] for x in [*found, dim]]) <= MOST_ACROSS:
@@ -106,19 +109,23 @@ def _values(dataset: xr.Dataset) -> list[tuple[str, ...]]:
 
 
 class _Column:
+    """The variables that share a column, and how to write them."""
+
     def __init__(self, dataset: xr.Dataset, names: tuple[str, ...], digits: int | None):
         self.variables, self.digits = [dataset[name].compute().variable for name in names], digits
         self.is_number = is_number(self.variables[0])
         self.is_label = names in {("gamma",), ("level",)}  # They are set, and not estimated.
-        numbers: Any = np.hstack([x.data.ravel() for x in self.variables]) if self.is_number else []
-        self.counts = all(x == round(x) and abs(x) < 1e15 for x in numbers if np.isfinite(x))
+        self.counts = self.is_number and all(_are_counts(x.data) for x in self.variables)
 
     def text(self, at: Index) -> str:
         values = [item(variable, at) for variable in self.variables]
         if self.is_number and not self.is_label:
             return shown(values, self.digits, self.counts)
-        return (
-            Number(f"{values[0]:.8g}".replace("nan", "NaN"))
-            if self.is_number
-            else texts(np.array(values))[0]
-        )
+        if self.is_number:
+            return Number(f"{values[0]:.8g}".replace("nan", "NaN"))
+        return texts(np.array(values))[0]
+
+
+def _are_counts(numbers: np.ndarray) -> bool:
+    finite = numbers[np.isfinite(numbers)]
+    return bool(((finite == finite.round()) & (abs(finite) < 1e15)).all())

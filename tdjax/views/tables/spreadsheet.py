@@ -2,37 +2,35 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from tdjax.version import __version__
 from tdjax.views.estimates import ordered
-from tdjax.views.tables.layout import checked_across
+from tdjax.views.tables.layout import Across, checked_across
 
 FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
-STAMP = "tdjax"  # The last column, which holds the version, marks a file as one of these tables.
 
 
 def stamped(frames: list[pd.DataFrame], notes: Sequence[str]) -> str:
-    """One below another. As objects, counts stay whole although other rows leave them empty."""
+    """The tables one below another, with the version in a last column."""
     frames = [*frames, pd.DataFrame({"note": notes})] if notes else frames
-    whole = pd.concat([each.astype(object) for each in frames])
-    return written(whole.assign(**{STAMP: __version__}))
+    whole = pd.concat([each.astype(object) for each in frames])  # so that counts stay whole
+    return written(whole.assign(tdjax=__version__))
 
 
 def written(rows: pd.DataFrame) -> str:
-    """The apostrophe tells a spreadsheet that text follows."""
+    """CSV text, with an apostrophe before words that a spreadsheet would take for formulas."""
 
-    def guarded(value: Any) -> Any:
+    def guarded(value: object) -> object:
         return FORMULA.sub("'", value) if isinstance(value, str) else value
 
     rows = rows.replace(FORMULA, "'", regex=True).rename(columns=guarded)
     return rows.to_csv(index=False, lineterminator="\n")
 
 
-def frame(dataset: xr.Dataset, across: Any) -> pd.DataFrame:
+def frame(dataset: xr.Dataset, across: Across) -> pd.DataFrame:
     """A row for each cell; or, with `across`, a group of columns for each of its labels."""
     wide = [] if across is None else checked_across(dataset, across)
     if wide:

@@ -13,7 +13,7 @@ RUN = "run two_state --steps 300 --runs 400"
 def test_run_draws_and_plot_draws_again_without_simulating(cli, monkeypatch):
     assert cli(f"{RUN} --c 0.5,2 --gamma 0.5,0.9 --out a.nc --plot a.png --json").document
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    monkeypatch.setattr("tdjax.results.replay.dispatch", None)
+    monkeypatch.setattr("tdjax.results.samples.dispatch", None)
     monkeypatch.setattr("tdjax.simulate", None)
     options = "--statistic sup_norm --quantiles 0.5 --only gamma=0.9 --label $a --label =b"
     assert cli(f"plot a.nc --out b.pdf --csv b.csv {options} --title $x^$") == (0, "", "")

@@ -6,23 +6,27 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from tdjax.problem.errors import InputError
+from tdjax.results.base import at_last_step
 from tdjax.results.intervals import LEVEL, LIMITS
 from tdjax.results.labels import are_positions, shown_by
 from tdjax.results.result import Result
 from tdjax.views import estimates
-from tdjax.views.estimates import ASKED, SENTENCES, ordered
+from tdjax.views.estimates import ASKED, SENTENCES, Estimates, Index, ordered
 from tdjax.views.plots import canvas, curves, ticks
+from tdjax.views.plots.canvas import Style
 from tdjax.views.plots.numbers import note
 from tdjax.views.plots.variants import (
     MOST_KEYS,
     Labels,
     Only,
-    colours,
     common_ceiling,
     picked,
+    require_labels,
     statistic_of,
+    styles,
     variants,
 )
 from tdjax.views.tables import latex
@@ -35,16 +39,18 @@ CAVEAT = "has a note, or diverged runs"
 
 @canvas.figure
 def against(
-    result: Result | xr.Dataset,
+    result: Result | Estimates,
     x: str | None = None,
     *,
     statistic: str | None = None,
-    q: Any = None,
+    q: ArrayLike | None = None,
     only: Only = None,
     labels: Labels = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """An estimate and its limits against one dimension, with a series for each of the others.
+    """Axes with an estimate and its limits against one dimension, and a series for the others.
 
     Args:
         result: any estimate, such as `rare_level` returns, or a dict of them; or a Result, for a
@@ -52,6 +58,14 @@ def against(
         x: a dimension, or a number along one, such as "tau" or "gamma". By default the first
             swept number, or else the first dimension.
         statistic, q, only: for a Result: by default its first error, 0.99, and all its variants.
+        labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td([0.05, 0.1])
+    >>> result = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000)
+    >>> tdjax.plots.against(result.tail("sup_norm", 2).sel(step=1000)).get_xlabel()
+    'stepsize'
     """
     dataset, ceiling = _shown(result, statistic, q, only)
     dim, x = _abscissa(dataset, x)
@@ -65,31 +79,27 @@ def against(
     ax.set(xlabel=canvas.plain(estimates.NAMES.get(x, x)), ylabel=_quantity(dataset))
     curves.value_axis(ax, values, ceiling)
     _x_axis(ax, at, None if is_number else estimates.texts(dataset[x].to_numpy()))
-    for label, style, _ in series if others or labels else ():
-        canvas.key(ax, canvas.plain(label), **style, ls="-" if is_number else "")
+    joined = "-" if is_number else ""
+    for label, style, _ in series if others or labels is not None else ():
+        canvas.key(ax, canvas.plain(label), **style, ls=joined)
     for number, (label, style, index) in enumerate(series):
         part = dataset.isel(dict.fromkeys(dataset.dims, 0) | index | {dim: slice(None)})
         columns = {str(name): v.to_numpy() for name, v in part.variables.items()}
         shift = DODGE * ((number + 0.5) / len(series) - 0.5)
-        _draw(
-            ax,
-            columns[x] if is_number else at + shift,
-            columns,
-            ceiling,
-            ls="-" if is_number else "",
-            **style,
-        )
+        _draw(ax, columns[x] if is_number else at + shift, columns, ceiling, **style, ls=joined)
         note(ax, **{"series": "estimate", "label": label} | columns)
     canvas.legend(ax, beside=not (np.abs(values) <= ceiling).all())  # clear of marks on the edges
     return ax
 
 
-def _shown(result: Any, statistic: str | None, q: Any, only: Only) -> tuple[xr.Dataset, float]:
+def _shown(
+    result: Result | Estimates, statistic: str | None, q: ArrayLike | None, only: Only
+) -> tuple[xr.Dataset, float]:
     """The estimate, and the ceiling of its axis."""
     if isinstance(result, Result):
         shown, (statistic, _) = variants(result, only), statistic_of(result, statistic)
-        found = result.quantile(statistic, 0.99 if q is None else q).isel(step=-1)
-        ceiling = common_ceiling(shown, statistic, [x.of(found["estimate"]) for x in shown])
+        found = at_last_step(result).quantile(statistic, 0.99 if q is None else q).isel(step=-1)
+        ceiling = common_ceiling(shown, statistic, [x.of(found) for x in shown])
         return estimates.as_dataset(found.isel(picked(result, only))), ceiling
     if (statistic, only) != (None, None) or q is not None:
         raise InputError("result: statistic, q and only are for a Result. Use the estimate's sel.")
@@ -118,34 +128,28 @@ def _abscissa(dataset: xr.Dataset, x: str | None) -> tuple[str, str]:
     return known[x], shown_by(dataset, x) if x == known[x] else x
 
 
-def _series(
-    dataset: xr.Dataset, dims: list[str], labels: Labels
-) -> list[tuple[str, dict[str, Any], dict[str, int]]]:
-    """The label, look and place of each. Colour follows the first dimension, markers the rest."""
-    points = [*np.ndindex(*(dataset.sizes[dim] for dim in dims))]
-    if len(points) > MOST_KEYS:
+def _series(dataset: xr.Dataset, dims: list[str], labels: Labels) -> list[tuple[str, Style, Index]]:
+    """The label, look and place of each series. Colour follows the first dimension."""
+    places = estimates.points(dataset, dims)
+    if len(places) > MOST_KEYS:
         raise InputError(
-            f"result: {', '.join(dims)} would make {len(points):,} series, and a figure holds "
+            f"result: {', '.join(dims)} would make {len(places):,} series, and a figure holds "
             f"{MOST_KEYS}. Select some, as with .isel(step=-1)."
         )
-    if labels is not None and (isinstance(labels, str) or len(labels) != len(points)):
-        raise InputError(f"labels: found {labels!r:.60}. Pass a list of {len(points)}.")
+    require_labels(labels, len(places))
+    along = {dim: estimates.labels(dataset, dim) for dim in dims}
 
-    def words(dim: str) -> list[str]:
-        values = estimates.labels(dataset, dim)
-        prefix = f"{estimates.title(dataset, dim)} = " * estimates.is_number(values)
-        return [prefix + text for text in estimates.texts(values)]
+    def word(dim: str, position: int) -> str:
+        prefix = f"{estimates.title(dataset, dim)} = " * estimates.is_number(along[dim])
+        return prefix + estimates.texts(along[dim])[position]
 
-    names, groups, found = [*map(words, dims)], dict[tuple[int, ...], int](), []
-    palette = colours(estimates.labels(dataset, dims[0]) if dims else np.zeros(1))
-    for number, point in enumerate(points):
-        colour, cycle = palette[point[0] if point else 0]
-        group = groups.setdefault((cycle, *point[1:]), len(groups))
-        label = ", ".join(each[i] for each, i in zip(names, point, strict=True))
-        style = {"color": colour, "marker": canvas.MARKERS[group % len(canvas.MARKERS)]}
-        index = dict(zip(dims, point, strict=True))
-        found.append((str(labels[number]) if labels else label, style, index))
-    return found
+    usual = [", ".join(word(*each) for each in at.items()) for at in places]
+    names = usual if labels is None else labels
+    looks = styles(along, coloured=dims[0] if dims else None)
+    return [
+        (str(name), {"color": colour, "marker": marker}, at)
+        for name, (colour, marker), at in zip(names, looks, places, strict=True)
+    ]
 
 
 def _quantity(dataset: xr.Dataset) -> str:
@@ -173,7 +177,9 @@ def _x_axis(ax: Axes, at: np.ndarray, words: list[str] | None) -> None:
         ticks.logarithmic(ax, "x")
 
 
-def _draw(ax: Axes, at: np.ndarray, columns: dict[str, Any], ceiling: float, **style: Any) -> None:
+def _draw(
+    ax: Axes, at: np.ndarray, columns: dict[str, np.ndarray], ceiling: float, **style: Any
+) -> None:
     """Points on bars. One that comes with a caveat is hollow, and one that is NaN is a cross."""
     estimate, lower, upper = (columns[name].astype(float) for name in LIMITS)
     curves.line(ax, at, estimate, ceiling, **style)
@@ -183,7 +189,7 @@ def _draw(ax: Axes, at: np.ndarray, columns: dict[str, Any], ceiling: float, **s
     flags = [columns.get("diverged", 0) > 0, *(columns.get(name, "") != "" for name in SENTENCES)]
     caveat = np.any([np.broadcast_to(x, at.shape) for x in flags], axis=0)
     if (caveat := caveat & (np.abs(estimate) <= ceiling)).any():
-        look: dict[str, Any] = {"ls": "", "mfc": "white", "ms": 4.5, "zorder": 3}
+        look: Style = {"ls": "", "mfc": "white", "ms": 4.5, "zorder": 3}
         canvas.key(ax, CAVEAT, marker="o", **look)
         ax.add_artist(Line2D(at[caveat], estimate[caveat], **style | look))
     if (missing := np.isnan(estimate) & ~np.isnan(at)).any():

@@ -1,7 +1,5 @@
 """One quantile over a two-way sweep."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -9,11 +7,12 @@ from matplotlib.colors import LogNorm, Normalize
 
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
+from tdjax.results.base import at_last_step
 from tdjax.results.description import axis_names
 from tdjax.results.result import Result
 from tdjax.views.estimates import NAMES
 from tdjax.views.plots import canvas, curves
-from tdjax.views.plots.canvas import MOST_TICKS
+from tdjax.views.plots.canvas import MOST_TICKS, Style
 from tdjax.views.plots.numbers import note
 from tdjax.views.plots.variants import (
     Only,
@@ -36,8 +35,27 @@ def heatmap(
     confidence: float = 0.95,
     only: Only = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """A quantile at the last step, over two swept dimensions. Crosses mark diverged runs."""
+    """Axes with a quantile at the last step, in colour over two swept dimensions.
+
+    Crosses mark diverged runs.
+
+    Args:
+        result: one with a two-way sweep, or one that `only` brings to that.
+        statistic: by default the result's first error.
+        q: the quantile's probability.
+        confidence: of the limits that `plots.table` gives.
+        only, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td([0.05, 0.1])
+    >>> models = [mrp, mrp.with_gamma(0.5)]
+    >>> result = tdjax.simulate(models, phi, method, steps=1000, runs=1000)
+    >>> ax = tdjax.plots.heatmap(result)
+    """
     picks = {name: kept for name, kept in picked(result, only).items() if len(kept) > 1}
     if len(picks) != 2:
         remedy = "Fix the others with only=..." if len(picks) > 2 else "Simulate a two-way sweep."
@@ -46,9 +64,9 @@ def heatmap(
         )
     shown, shape = variants(result, only), tuple(map(len, picks.values()))
     statistic, own = statistic_of(result, statistic)
-    found = result.quantile(statistic, probability("q", q), confidence).isel(step=-1)
+    found = at_last_step(result).quantile(statistic, probability("q", q), confidence).isel(step=-1)
     values, upper, diverged = (
-        np.reshape([variant.of(found[name]) for variant in shown], shape)
+        np.reshape([variant.of(found, name) for variant in shown], shape)
         for name in ("estimate", "upper", "diverged")
     )
 
@@ -59,7 +77,7 @@ def heatmap(
     label = f"{canvas.axis_name(statistic, result.experiment)}, {canvas.level_name(q)}"
     norm = _cells(ax, values, common_ceiling(shown, statistic, values.ravel()), label, own)
     written = shape[1] <= MOST_WRITTEN and shape[0] <= MOST_TICKS
-    signs: dict[str, tuple[np.ndarray, dict[str, Any]]] = {
+    signs: dict[str, tuple[np.ndarray, Style]] = {
         "some runs diverged": ((diverged > 0) & (values < np.inf), {"marker": "X", "mfc": "white"}),
         infinite_name(result, statistic): (values == np.inf, {"marker": "X", "mfc": "black"}),
         "no upper limit": ((upper == np.inf) & (diverged == 0), {"marker": "^", "mfc": "white"}),
@@ -87,7 +105,7 @@ def heatmap(
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize="small")
     for variant in shown:
         about = {"statistic": statistic, "quantile": q, "step": result.experiment.steps}
-        about |= {**variant.limits(found), "diverged": variant.of(found["diverged"])}
+        about |= {**variant.limits(found), "diverged": variant.of(found, "diverged")}
         note(ax, series="quantile", **variant.columns, **about)
     return ax
 

@@ -2,10 +2,10 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 from scipy import special
 
 from tdjax.problem.errors import InputError, listing
@@ -16,7 +16,7 @@ from tdjax.results.result import Result
 from tdjax.views.plots import canvas, curves, ticks
 from tdjax.views.plots.direction import chosen
 from tdjax.views.plots.numbers import note
-from tdjax.views.plots.variants import Labels, Only, Variant, marked, name_them, variants
+from tdjax.views.plots.variants import Labels, Only, Variant, add_to_legend, variants
 
 QQ_POINTS = 81
 QQ_REACH = 3  # The axis follows values up to this multiple of the diagonal's end, or of a quartile.
@@ -25,18 +25,29 @@ QQ_REACH = 3  # The axis follows values up to this multiple of the diagonal's en
 @canvas.figure
 def distance(
     result: Result,
-    direction: Any = None,
+    direction: ArrayLike | None = None,
     *,
     coordinate: int | None = None,
     confidence: float = 0.95,
     only: Only = None,
     labels: Labels = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """`Result.distance_to_normal` against the step, above its Monte Carlo floor.
+    """Axes with `Result.distance_to_normal` against the step, above its Monte Carlo floor.
 
     Args:
+        result: one that was simulated with `record="theta"`.
         direction, coordinate: a vector v, or the number of one weight; by default weight 0.
+        confidence: of the bands.
+        only, labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td(2, "tail", decay=0.6)
+    >>> result = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000, record="theta")
+    >>> ax = tdjax.plots.distance(result, [1, -1, 0, 0])
     """
     shown, confidence = variants(result, only, labels), probability("confidence", confidence)
     vector, words = chosen(result.experiment.dim, direction, coordinate)
@@ -50,15 +61,14 @@ def distance(
     ticks.logarithmic(ax, "x")
     ax.set(xlabel="steps $T$", ylabel=f"distance to normal, {words}")
     curves.value_axis(ax, [limits[0] for limits in found.values()], 1)
-    title, floor = name_them(ax, [*found]), normality.floor(result.runs, confidence)
+    title, floor = add_to_legend(ax, [*found]), normality.floor(result.runs, confidence)
     curves.follow(ax, floor / 3)
     for variant, values in found.items():
         limits = {name: x[drawn] for name, x in zip(intervals.LIMITS, values, strict=True)}
         # A lower limit near 0 would stretch the axis, so the band leaves through its edge.
         banded = limits | {"lower": np.where(limits["lower"] < floor / 3, 0, limits["lower"])}
-        style = {"color": variant.colour, "marker": variant.marker if marked([*found]) else ""}
-        counts = _counts(variant, drawn)
-        curves.estimate(ax, steps[drawn], banded, counts["interim"], 1, **style)
+        counts = _caveats(variant, drawn)
+        curves.estimate(ax, steps[drawn], banded, counts["interim"], 1, **variant.style)
         note(ax, series="distance", **variant.columns, step=steps[drawn], **limits, **counts)
     curves.reference(ax, f"Monte Carlo floor, {result.runs:,} runs", floor)
     note(ax, series="floor", estimate=floor)
@@ -69,7 +79,7 @@ def distance(
 @canvas.figure
 def qq(
     result: Result,
-    direction: Any = None,
+    direction: ArrayLike | None = None,
     *,
     coordinate: int | None = None,
     step: int | None = None,
@@ -77,12 +87,23 @@ def qq(
     only: Only = None,
     labels: Labels = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """Quantiles of √T vᵀ(θ̄ − θ*), over its limit's deviation, against those of N(0, 1).
+    """Axes with the quantiles of √T vᵀ(θ̄ − θ*), over its limit's deviation, against N(0, 1)'s.
 
     Args:
-        direction, coordinate: as for `distance`.
+        result: one that was simulated with `record="theta"`.
+        direction, coordinate: a vector v, or the number of one weight; by default weight 0.
         step: a checkpoint; by default the last.
+        confidence: of the bands.
+        only, labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> method = tdjax.methods.td(2, "tail", decay=0.6)
+    >>> result = tdjax.simulate(mrp, phi, method, steps=1000, runs=1000, record="theta")
+    >>> ax = tdjax.plots.qq(result, coordinate=2)
     """
     shown, confidence = variants(result, only, labels), probability("confidence", confidence)
     vector, words = chosen(result.experiment.dim, direction, coordinate)
@@ -105,22 +126,20 @@ def qq(
     ax = canvas.axes(ax)
     ax.set(xlabel="normal quantile", ylabel=f"standardised error, {words}")
     ax.set_title(f"$T$ = {step:,.0f}", size="medium")
-    title = name_them(ax, [*found])
+    title = add_to_legend(ax, [*found])
     for variant, values in found.items():
         limits = dict(zip(intervals.LIMITS, values, strict=True))
-        style = {"color": variant.colour, "marker": variant.marker if marked([*found]) else ""}
-        curves.estimate(ax, normal, limits, np.zeros(1, bool), ceiling, **style)
+        curves.estimate(ax, normal, limits, np.zeros(1, bool), ceiling, **variant.style)
         about = {"step": steps[row], "quantile": levels, "normal": normal}
-        note(ax, series="quantile", **variant.columns, **about, **limits, **_counts(variant, row))
+        note(ax, series="quantile", **variant.columns, **about, **limits, **_caveats(variant, row))
     canvas.key(ax, "normal limit", **curves.REFERENCE)
     curves.line(ax, normal, normal, **curves.REFERENCE)
     canvas.legend(ax, title)
     return ax
 
 
-def _counts(variant: Variant, checkpoints: Any) -> dict[str, np.ndarray]:
-    diverged = variant.result.diverged.isel(step=checkpoints)
-    return {"diverged": variant.of(diverged), "interim": variant.of(diverged["interim"])}
+def _caveats(variant: Variant, checkpoints: int | np.ndarray) -> dict[str, np.ndarray]:
+    return variant.caveats(variant.result.diverged.isel(step=checkpoints).to_dataset())
 
 
 def _described(shown: list[Variant], vector: np.ndarray) -> Iterator[tuple[Variant, np.ndarray]]:

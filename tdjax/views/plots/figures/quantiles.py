@@ -2,11 +2,11 @@
 
 import warnings
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from tdjax.engine import subsets
 from tdjax.methods.guarantees.theorem import DELTA, STATEMENTS
@@ -16,15 +16,15 @@ from tdjax.results.rates import stepsize_totals
 from tdjax.results.result import Result
 from tdjax.studies.moments import moments
 from tdjax.views.plots import canvas, curves
+from tdjax.views.plots.canvas import Style
 from tdjax.views.plots.numbers import note
 from tdjax.views.plots.variants import (
     Labels,
     Only,
     Variant,
+    add_to_legend,
     common_ceiling,
     infinite_name,
-    marked,
-    name_them,
     statistic_of,
     variants,
 )
@@ -41,7 +41,7 @@ LIMIT_ABOVE = 3  # a limit begins at this multiple of the highest point of its v
 def quantiles(
     result: Result,
     statistic: str | None = None,
-    q: Any = None,
+    q: ArrayLike | None = None,
     *,
     guides: bool = True,
     exact: bool = False,
@@ -52,10 +52,13 @@ def quantiles(
     only: Only = None,
     labels: Labels = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """Quantiles of a statistic against the step, on log axes, each in its confidence band.
+    """Axes with quantiles of a statistic against the step, each in its confidence band.
 
     Args:
+        result: what `simulate` returned.
         statistic: by default the result's first error, which is the potential if it has one.
         q: one level or several. By default 0.99, and the median too for up to three variants.
         guides: show the slopes of the paper's two rates beside its method's errors.
@@ -64,6 +67,13 @@ def quantiles(
         band: a δ, to add `Result.band`: the curve that a run stays under at all the steps at once,
             with probability 1 − δ.
         limit: add the limit theory's quantiles, which fall as 1/T, for those that it describes.
+        confidence: of the bands.
+        only, labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+    >>> ax = tdjax.plots.quantiles(result, "potential", q=[0.5, 0.9], band=0.05)
     """
     shown, (statistic, own) = variants(result, only, labels), statistic_of(result, statistic)
     q = ([0.99, 0.5] if len(shown) <= FEW else 0.99) if q is None else q
@@ -79,26 +89,21 @@ def quantiles(
     whole = None if band is None else result.band(statistic, band, confidence).sel(step=steps)
 
     ax = canvas.axes(ax)
-    drawn = [variant.of(found["estimate"]) for variant in shown]
+    drawn = [variant.of(found) for variant in shown]
     ceiling = common_ceiling(shown, statistic, drawn)
     ax.set(xscale="log", xlabel="steps $T$", ylabel=canvas.axis_name(statistic, result.experiment))
     curves.value_axis(ax, drawn, ceiling, own=own)
     infinite = infinite_name(result, statistic)
-    title = name_them(ax, shown)
+    title = add_to_legend(ax, shown)
     for level, dashes in zip(levels, cycle(DASHES), strict=False):
         canvas.key(ax, canvas.level_name(level), ls=dashes)
-    with_markers = marked(shown)
     for variant in shown:
-        limits, interim = variant.limits(found), variant.of(found["interim"])
-        counts = {"diverged": variant.of(found["diverged"]), "interim": interim}
+        limits, counts = variant.limits(found), variant.caveats(found)
+        interim = counts["interim"]
         for row, level in enumerate(levels):
             at_level = {name: values[row] for name, values in limits.items()}
-            style = {
-                "color": variant.colour,
-                "ls": DASHES[row % len(DASHES)],
-                "fillstyle": "none" if row else "full",
-            }
-            style["marker"] = variant.marker if with_markers else ""
+            style = variant.style | {"ls": DASHES[row % len(DASHES)]}
+            style["fillstyle"] = "none" if row else "full"
             curves.estimate(ax, steps, at_level, interim, ceiling, infinite, **style)
             about = {"statistic": statistic, "quantile": level, "step": steps}
             note(ax, series="quantile", **variant.columns, **about, **at_level, **counts)
@@ -109,9 +114,9 @@ def quantiles(
         if bound:
             _bound(ax, variant, statistic, steps)
     if limit:
-        _limits(ax, shown, statistic, found["estimate"])
+        _limits(ax, shown, statistic, found)
     if guides and is_error:
-        _guides(ax, shown, found["estimate"], ceiling)
+        _guides(ax, shown, found, ceiling)
     canvas.legend(ax, title)
     return ax
 
@@ -119,16 +124,21 @@ def quantiles(
 def _band(ax: Axes, variant: Variant, band: xr.Dataset, ceiling: float) -> None:
     limits, steps, delta = variant.limits(band), band["step"].to_numpy(), band["delta"].item()
     infinite = infinite_name(variant.result, band.attrs["statistic"])
-    look: dict[str, Any] = {"lw": 0.8, "marker": "|", "ms": 4}
+    look: Style = {"lw": 0.8, "marker": "|", "ms": 4}
     canvas.key(ax, rf"at all steps at once, $\delta = {latex.formula(f'{delta:g}')}$", **look)
     curves.band(ax, steps, limits["lower"], limits["upper"], ceiling, variant.colour)
     curves.line(ax, steps, limits["estimate"], ceiling, infinite, color=variant.colour, **look)
     about = {"statistic": band.attrs["statistic"], "delta": delta, "step": steps, **limits}
-    note(ax, series="band", **variant.columns, **about, interim=variant.of(band["interim"]))
+    note(ax, series="band", **variant.columns, **about, interim=variant.of(band, "interim"))
 
 
 def _exact_mean(
-    ax: Axes, variant: Variant, statistic: str, steps: np.ndarray, interim: Any, ceiling: float
+    ax: Axes,
+    variant: Variant,
+    statistic: str,
+    steps: np.ndarray,
+    interim: np.ndarray,
+    ceiling: float,
 ) -> None:
     try:
         sampling = variant.result.experiment.sampling
@@ -136,14 +146,14 @@ def _exact_mean(
     except InputError as reason:
         warnings.warn(f"The exact mean of {variant.label} is left out. {reason}", stacklevel=3)
         return
-    look: dict[str, Any] = {"marker": "+", "ls": "", "mew": 0.8, "ms": 4.5}
+    look: Style = {"marker": "+", "ls": "", "mew": 0.8, "ms": 4.5}
     canvas.key(ax, "exact mean", **look)
     curves.line(ax, steps[~interim], mean[~interim], ceiling, color=variant.colour, **look)
     about = {"statistic": statistic, "step": steps, "estimate": mean, "interim": interim}
     note(ax, series="exact mean", **variant.columns, **about)
 
 
-def _limits(ax: Axes, shown: list[Variant], statistic: str, estimates: xr.DataArray) -> None:
+def _limits(ax: Axes, shown: list[Variant], statistic: str, estimates: xr.Dataset) -> None:
     """A limit that several variants share, as those of a stepsize sweep do, is grey."""
     levels, steps = estimates["quantile"].to_numpy(), estimates["step"].to_numpy()
     heights = {}
@@ -153,7 +163,7 @@ def _limits(ax: Axes, shown: list[Variant], statistic: str, estimates: xr.DataAr
             heights[variant] = factor * limit.quantile(statistic, levels)
         except InputError as reason:
             warnings.warn(f"{variant.label} is drawn without a limit: {reason}", stacklevel=3)
-    look: dict[str, Any] = {"ls": (0, (0.1, 1.8)), "dash_capstyle": "round", "lw": 1.8}
+    look: Style = {"ls": (0, (0.1, 1.8)), "dash_capstyle": "round", "lw": 1.8}
     look["marker"] = "_" if len(steps) == 1 else ""
     for variant, height in heights.items():
         canvas.key(ax, "normal limit", **look)
@@ -175,7 +185,7 @@ def _bound(ax: Axes, variant: Variant, statistic: str, steps: np.ndarray) -> Non
         name, values = r"$R_{\max}$", np.full(len(steps), variant.r_max)
     else:
         return
-    look: dict[str, Any] = {"lw": 3.5, "alpha": 0.4}
+    look: Style = {"lw": 3.5, "alpha": 0.4}
     if values.min() > curves.LARGEST:
         canvas.key(ax, f"{name}: above {curves.LARGEST:g}", ls="")
     else:
@@ -184,7 +194,7 @@ def _bound(ax: Axes, variant: Variant, statistic: str, steps: np.ndarray) -> Non
     note(ax, series="bound", **variant.columns, statistic=statistic, step=steps, estimate=values)
 
 
-def _guides(ax: Axes, shown: list[Variant], estimates: xr.DataArray, ceiling: float) -> None:
+def _guides(ax: Axes, shown: list[Variant], estimates: xr.Dataset, ceiling: float) -> None:
     """The robust slope above the curves of the paper's method, and the fast slope below them."""
     estimates = estimates.sel(step=slice(estimates["step"].item(-1) / GUIDE_SPAN, None))
     steps = estimates["step"].to_numpy()
@@ -199,10 +209,8 @@ def _guides(ax: Axes, shown: list[Variant], estimates: xr.DataArray, ceiling: fl
         return
     first = next(iter(usable))  # c, τ and the features only scale S_T
     alike = np.array([x for each, x in usable.items() if each.method.name == first.method.name])
-    rate = (
-        1
-        / stepsize_totals(subsets.only(first.result.experiment, first.index)).ravel()[-len(steps) :]
-    )
+    totals = stepsize_totals(subsets.only(first.result.experiment, first.index))
+    rate = 1 / totals.ravel()[-len(steps) :]
     guides = {
         "robust": ("$1/S_T$", rate * (alike / rate).max() * GUIDE_GAP),
         "fast": ("$1/S_T^2$", rate**2 * (alike / rate**2).min() / GUIDE_GAP),

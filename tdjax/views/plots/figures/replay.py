@@ -10,17 +10,17 @@ from tdjax.engine import subsets
 from tdjax.engine.experiment import Experiment
 from tdjax.problem.errors import InputError
 from tdjax.results import replay as replaying
-from tdjax.results.origin import NO_CODE
+from tdjax.results.origin import NO_REPLAY
 from tdjax.results.result import Result
 from tdjax.views.plots import canvas, curves
+from tdjax.views.plots.canvas import Style
 from tdjax.views.plots.numbers import note
 from tdjax.views.plots.variants import (
     Labels,
     Only,
+    add_to_legend,
     common_ceiling,
     infinite_name,
-    marked,
-    name_them,
     statistic_of,
     variants,
 )
@@ -38,19 +38,29 @@ def replay(
     only: Only = None,
     labels: Labels = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """One run, simulated again, and the median of all. For `sup_norm` it shows ‖θ_t‖ itself.
+    """Axes with one run at every step, simulated again, beside the median of all runs.
 
     Args:
+        result: what `simulate` returned.
+        statistic: by default the result's first error. For `sup_norm` it draws ‖θ_t‖ itself.
         run: its number. By default each variant's worst: the one whose statistic ends highest.
         steps: replay only so many steps.
+        only, labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+    >>> ax = tdjax.plots.replay(result, "sup_norm", run=17)
     """
     shown, (statistic, own) = variants(result, only, labels), statistic_of(result, statistic)
     medians = result.quantile(statistic, 0.5).sel(step=slice(1, steps))
-    worst = result.worst_runs(statistic, 1).isel(step=-1, rank=0)
-    runs = [int(variant.of(worst)) if run is None else run for variant in shown]
+    worst = result.worst_runs(statistic, 1).isel(step=-1, rank=0).to_dataset()
+    runs = [int(variant.of(worst, "run")) if run is None else run for variant in shown]
     if statistic not in (experiment := result.origin.replayable()).statistics:
-        raise InputError(NO_CODE)
+        raise InputError(NO_REPLAY)
     paths = [
         _path(subsets.only(experiment, each.index), result.seed, statistic, number, steps)
         for each, number in zip(shown, runs, strict=True)
@@ -60,25 +70,25 @@ def replay(
     ceiling = common_ceiling(shown, statistic, [path["estimate"] for path in paths])
     ylabel = r"norm $\Vert\theta_t\Vert$" if is_norm else canvas.axis_name(statistic, experiment)
     ax.set(xscale="log", xlabel="steps $t$", ylabel=ylabel)
-    drawn = [*(path["estimate"] for path in paths), *(v.of(medians["estimate"]) for v in shown)]
+    drawn = [*(path["estimate"] for path in paths), *(v.of(medians) for v in shown)]
     curves.value_axis(ax, np.concatenate(drawn), ceiling, own=own)
     infinite = infinite_name(result, statistic)
-    title, with_markers = name_them(ax, shown), marked(shown)
+    title = add_to_legend(ax, shown)
     name = f"run {runs[0]}" + ", the worst" * (run is None)
     canvas.key(ax, name if len(set(runs)) == 1 else "the worst run of each", lw=1)
     typical: dict[str, Any] = {"ls": (0, (4, 1.5)), "lw": 1, "alpha": 0.7}
     canvas.key(ax, "median of the largest norm" if is_norm else "median", **typical)
     for variant, path in zip(shown, paths, strict=True):
-        style = {"color": variant.colour, "lw": 1}
+        style: Style = {"color": variant.colour, "lw": 1}
         style = curves.unfinished(ax, style) if path["interim"].any() else style
-        style |= {"marker": variant.marker if with_markers else "", "markevery": [-1]}
+        style |= {"marker": variant.marker, "markevery": [-1]}
         curves.line(ax, path["step"], path["estimate"], ceiling, infinite, **style)
         note(
             ax, series="run", **variant.columns, statistic="norm" if is_norm else statistic, **path
         )
 
-        final = ~variant.of(medians["interim"])
-        times, values = medians["step"].to_numpy()[final], variant.of(medians["estimate"])[final]
+        final = ~variant.of(medians, "interim")
+        times, values = medians["step"].to_numpy()[final], variant.of(medians)[final]
         dash = "_" * (len(times) == 1)
         curves.line(
             ax, times, values, ceiling, infinite, color=variant.colour, marker=dash, ms=9, **typical
@@ -91,7 +101,8 @@ def replay(
 
 def _path(
     experiment: Experiment, seed: int, statistic: str, run: int, steps: int | None
-) -> dict[str, Any]:
+) -> dict[str, np.ndarray]:
+    """The points to draw of one variant's run, as columns for `note`."""
     replayed = replaying.replay(experiment, seed, run, steps)
     values = replayed[statistic].to_numpy()
     if statistic == "sup_norm":
@@ -99,7 +110,7 @@ def _path(
         values = np.where(values < np.inf, norms, np.inf)
     kept = 1 + _outline(values[1:])
     interim = replayed["interim"].to_numpy()[kept]
-    return {"run": run, "step": kept, "estimate": values[kept], "interim": interim}
+    return {"run": np.array(run), "step": kept, "estimate": values[kept], "interim": interim}
 
 
 def _outline(values: np.ndarray) -> np.ndarray:

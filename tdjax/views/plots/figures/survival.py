@@ -11,17 +11,18 @@ from scipy import special
 from tdjax.methods.guarantees.theorem import DELTA
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability
+from tdjax.results.base import at_last_step
 from tdjax.results.intervals import LIMITS
 from tdjax.results.result import Result
 from tdjax.views.plots import canvas, curves
+from tdjax.views.plots.canvas import Style
 from tdjax.views.plots.numbers import note
 from tdjax.views.plots.variants import (
     Labels,
     Only,
     Variant,
+    add_to_legend,
     common_ceiling,
-    marked,
-    name_them,
     statistic_of,
     variants,
 )
@@ -41,40 +42,49 @@ def survival(
     only: Only = None,
     labels: Labels = None,
     ax: Axes | None = None,
+    legend: bool = True,
+    tex: bool = False,
 ) -> Axes:
-    """P(statistic > level) against the level, as far down as the runs give finite limits.
+    """Axes with P(statistic > level) at the last step, as far down as the limits are finite.
 
     Args:
+        result: what `simulate` returned.
         statistic: by default `sup_norm`, or the first error of a result that has none.
         rare: a probability, such as 1e-9, to continue each curve to by rare-event simulation;
             or, for one variant, what `tdjax.rare_curve` returned. Its limits are at 95%.
+        confidence: of the bands.
+        only, labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> result = tdjax.simulate(mrp, phi, tdjax.methods.td(0.1), steps=1000, runs=1000)
+    >>> ax = tdjax.plots.survival(result, "potential")
     """
     shown = variants(result, only, labels)
     usual = "sup_norm" if "sup_norm" in result.experiment.statistics else None
     statistic, _ = statistic_of(result, statistic or usual)
     chances = _chances(result.runs, probability("confidence", confidence))
-    found = result.quantile(statistic, 1 - chances, confidence).isel(step=-1)
+    found = at_last_step(result).quantile(statistic, 1 - chances, confidence).isel(step=-1)
     tails = {} if rare is None else _rare_curves(shown, statistic, rare)
     tails = {each: x.isel(level=x["estimate"] < OVERLAP * chances[-1]) for each, x in tails.items()}
 
     ax = canvas.axes(ax)
-    levels = [variant.of(found["estimate"]) for variant in shown]
+    levels = [variant.of(found) for variant in shown]
     ceiling = common_ceiling(shown, statistic, levels, np.median)  # A heavy tail is no runaway.
     xlabel = canvas.axis_name(statistic, result.experiment)
     ax.set(yscale="log", xlabel=xlabel, ylabel="probability of exceeding it")
     _level_axis(ax, np.concatenate([*levels, *(tail["level"] for tail in tails.values())]), ceiling)
-    title, with_markers = name_them(ax, shown), marked(shown)
+    title = add_to_legend(ax, shown)
     for variant in shown:
-        limits, diverged = variant.limits(found), variant.of(found["diverged"])
+        limits, diverged = variant.limits(found), variant.of(found, "diverged")
         level = limits["estimate"]
         curves.follow(ax, chances)
         finite = level <= ceiling
         edges = limits["lower"][finite], limits["upper"][finite]
         curves.band(ax, chances[finite], *edges, ceiling, variant.colour, "x")
         curves.follow(ax, level, ceiling, "x")
-        style = {"color": variant.colour, "marker": variant.marker if with_markers else "", "ms": 4}
         x = curves.drawable(ax, level, ceiling, "x")
-        ax.add_artist(Line2D(x, chances, lw=1.5, markevery=POINTS // 8, **style))
+        ax.add_artist(Line2D(x, chances, lw=1.5, ms=4, markevery=POINTS // 8, **variant.style))
         if diverged:
             _at_right_edge(ax, diverged / result.runs, "diverged", "full", variant)
         elif not finite.all():
@@ -106,14 +116,17 @@ def _level_axis(ax: Axes, levels: np.ndarray, ceiling: float) -> None:
 
 
 def _at_right_edge(ax: Axes, chance: float, label: str, fill: str, variant: Variant) -> None:
-    look: dict[str, Any] = {"marker": ">", "fillstyle": fill, "ls": ""}
+    look: Style = {"marker": ">", "fillstyle": fill, "ls": ""}
     canvas.key(ax, label, **look)
     curves.follow(ax, chance)
     look |= {"color": variant.colour, "transform": ax.get_yaxis_transform(), "clip_on": False}
     ax.add_artist(Line2D([1], [chance], **look))
 
 
-def _rare_curves(shown: list[Variant], statistic: str, rare: Any) -> dict[Variant, xr.Dataset]:
+def _rare_curves(
+    shown: list[Variant], statistic: str, rare: float | xr.Dataset
+) -> dict[Variant, xr.Dataset]:
+    """Each variant's rare-event curve: the one given, or one simulated down to `rare`."""
     result = shown[0].result
     if not isinstance(rare, xr.Dataset):
         from tdjax.studies.rare import rare_curve
@@ -154,7 +167,7 @@ def _continuation(
     ax: Axes, variant: Variant, statistic: str, tail: xr.Dataset, ceiling: float
 ) -> None:
     level, chance, lower, upper = (np.atleast_1d(tail[name]) for name in ("level", *LIMITS))
-    look: dict[str, Any] = {"ls": (0, (4, 1.5)), "marker": "o", "mfc": "white", "ms": 3.5, "lw": 1}
+    look: Style = {"ls": (0, (4, 1.5)), "marker": "o", "mfc": "white", "ms": 3.5, "lw": 1}
     canvas.key(ax, "rare-event estimate", **look)
     seen = level <= ceiling
     curves.band(ax, level[seen], lower[seen], upper[seen], 1, variant.colour)
