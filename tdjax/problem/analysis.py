@@ -1,16 +1,18 @@
 """The exact solution of linear TD(0) on a model, and the constants of the paper."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from tdjax.problem import features
-from tdjax.problem.algebra import linear
-from tdjax.problem.algebra.gram import gram
+from tdjax.problem.algebra import Matrix, MatrixLike, is_sparse, linear
+from tdjax.problem.algebra.gram import Product, gram
 from tdjax.problem.algebra.roots import Root
 from tdjax.problem.algebra.span import Span
 from tdjax.problem.arrays import is_pandas, read_only, real_array
@@ -24,26 +26,32 @@ SHOWN_SIZE = 500  # states and features, up to which printing solves for θ* and
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Facts:
-    """What `analyze` found. `phi`, `A` and `covariance` are sparse if the features are.
+    """TD(0)'s exact solution for one model and one feature matrix, as `analyze` returns it.
 
-    Where a few long rows of sparse features would fill `A` and `covariance`, those are SciPy
-    `LinearOperator`s, with `toarray()` and `tocsr()`.
+    Costly attributes are computed on first use. `phi`, `A` and `covariance` are sparse if the
+    features are. Where a few long rows of sparse features would fill `A` and `covariance`, those
+    two are SciPy `LinearOperator`s, with `toarray()` and `tocsr()`.
+
+    Attributes:
+        mrp, phi: the model, and a checked (n, d) copy of the features Φ.
+        A, b: ΦᵀD(I − γP)Φ and ΦᵀDr̄, with D = diag(π). The fixed point solves Aθ = b.
     """
 
     mrp: MRP
-    phi: Any  # (n, d)
-    A: Any  # ΦᵀD(I − γP)Φ
-    b: np.ndarray  # ΦᵀD r̄
+    phi: Matrix
+    A: Product
+    b: np.ndarray
     span: Span
     given_tau: float | None
 
     @property
     def dim(self) -> int:
+        """d, the number of features."""
         return self.phi.shape[1]
 
     @property
-    def covariance(self) -> Any:
-        """ΦᵀDΦ."""
+    def covariance(self) -> Product:
+        """ΦᵀDΦ, the features' second moment under π."""
         return self.span.covariance
 
     @property
@@ -58,18 +66,22 @@ class Facts:
 
     @property
     def stationary(self) -> np.ndarray:
+        """(n,) π, the model's stationary law."""
         return self.mrp.stationary
 
     @property
     def value(self) -> np.ndarray:
+        """(n,) V, the model's true value function."""
         return self.mrp.value
 
     @property
     def r_inf(self) -> float:
+        """The largest absolute reward; infinite with noise."""
         return self.mrp.r_inf
 
     @property
     def tau_mix(self) -> float:
+        """The paper's τ, or the `tau` that `analyze` was given."""
         return self.mrp.tau_mix if self.given_tau is None else self.given_tau
 
     @cached_property
@@ -79,12 +91,12 @@ class Facts:
 
     @cached_property
     def exact_weights(self) -> np.ndarray | None:
-        """A θ with Φθ = V, where that is the easy way to a fixed point."""
+        """A θ with Φθ = V if many sparse features make that quicker than Aθ = b; else None."""
         return self.span.exact_fit(lambda: self.value)
 
     @cached_property
     def root(self) -> Root:
-        """Off-policy, A may be singular even on the span of the features."""
+        """The solutions of Aθ = b. Off-policy there may be none, or a whole space of them."""
         regular = not self.mrp.off_policy or self.span.one_hot
         if regular and self.exact_weights is not None:
             return Root(self.exact_weights)
@@ -98,13 +110,13 @@ class Facts:
         return read_only(self.root.theta)
 
     @cached_property
-    def solved(self) -> dict[Any, Any]:
-        """What `solutions` has worked out for these features, by its arguments."""
+    def solved(self) -> dict[Hashable, Any]:
+        """The cache of the fixed points that `solutions` has found for these features."""
         return {}
 
     @cached_property
     def digest(self) -> str:
-        """A name for this model with these features. Rounding and columns of zeros do not count."""
+        """A hash of the model and the features, which ignores rounding and columns of zeros."""
         mrp, phi = self.mrp, sparse.coo_array(self.phi)
         hashed = hashlib.sha256(f"{mrp.gamma:.12g} {mrp.noise}".encode())
         for part in (*mrp.outcomes, phi.row, phi.col, phi.data):
@@ -121,24 +133,26 @@ class Facts:
 
     @property
     def why_no_omega(self) -> str | None:
-        """The paper's curvature, and all that rests on it, needs a positive definite A."""
+        """Why the paper's curvature ω is not defined here, or None if it is."""
         if self.mrp.off_policy:
             return "the model is off-policy"
         return self.why_dependent
 
     @property
     def why_dependent(self) -> str | None:
+        """Which features are linearly dependent, in words, or None if none are."""
         if not self.dependent.size:
             return None
         return f"features {listing(self.dependent)} are linearly dependent"
 
     @property
     def why_unbounded(self) -> str | None:
+        """Why the rewards have no bound, or None if they have one."""
         return "the rewards have noise, so r∞ is infinite" if self.mrp.noise else None
 
     @cached_property
     def omega(self) -> float:
-        """(1 − γ) λ_min; for an episodic task, the least eigenvalue of (A + Aᵀ)/2."""
+        """The curvature ω: (1 − γ)λ_min, or if episodic the least eigenvalue of (A + Aᵀ)/2."""
         if reason := self.why_no_omega:
             raise InputError(
                 f"omega: {reason}, and ω is defined only on-policy, for independent features."
@@ -155,8 +169,16 @@ class Facts:
         error = (self.phi @ self.theta_star - self.value)[visited]
         return float(self.stationary[visited] @ error**2)
 
-    def potential(self, theta: Any) -> Any:
-        """f(θ) − f(θ*) = eᵀAe with e = θ − θ*, over any leading axes of `theta`."""
+    def potential(self, theta: ArrayLike) -> np.ndarray:
+        """The paper's potential f(θ) − f(θ*), which is eᵀAe with e = θ − θ*.
+
+        Args:
+            theta: d weights, after any leading axes. The result has those axes.
+
+        >>> facts = analyze(MRP([[1]], 1, gamma=0.5))
+        >>> facts.theta_star, facts.potential([[2], [4]])
+        (array([2.]), array([0., 2.]))
+        """
         theta = real_array(theta, "theta")
         if theta.shape[-1:] != (self.dim,):
             raise InputError(
@@ -188,14 +210,18 @@ class Facts:
         return "\n  ".join(lines)
 
 
-def analyze(mrp: MRP, phi: Any = None, *, tau: float | None = None) -> Facts:
-    """Solve TD(0) exactly for (n, d) features `phi`, dense or sparse; tabular by default.
+def analyze(mrp: MRP, phi: MatrixLike | None = None, *, tau: float | None = None) -> Facts:
+    """TD(0)'s fixed point, its matrices and the paper's constants, solved for in float64.
 
-    A `tau` of your own is trusted, and replaces the computed mixing time.
+    Args:
+        mrp: the model.
+        phi: (n, d) features: dense, sparse, or a DataFrame that is matched to the states by label.
+            The default is tabular.
+        tau: a mixing time of your own. It is trusted, and replaces the computed one.
 
     >>> facts = analyze(MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.8), [[1], [0.5]])
-    >>> facts.covariance, facts.A
-    (array([[0.625]]), array([[0.175]]))
+    >>> facts.covariance, facts.A, facts.theta_star.round(3)
+    (array([[0.625]]), array([[0.175]]), array([2.857]))
     """
     if not isinstance(mrp, MRP):
         raise InputError(f"mrp: found {type(mrp).__name__}. Build one with MRP(P, rewards, gamma).")
@@ -210,39 +236,43 @@ def analyze(mrp: MRP, phi: Any = None, *, tau: float | None = None) -> Facts:
     return Facts(mrp, phi, A, b, span, None if tau is None else float(tau))
 
 
-def checked_features(phi: Any, mrp: MRP) -> Any:
+def checked_features(phi: MatrixLike, mrp: MRP) -> Matrix:
     """A float64 (n, d) copy of `phi`, as an array or in CSR form. A vector is one feature."""
     if is_pandas(phi):
-        from tdjax.problem.read import read_features
+        from tdjax.problem.read import read_features  # Arrays need none of the readers.
 
         phi = read_features(phi, mrp)
-    if not sparse.issparse(phi):
-        phi = read_only(real_array(phi, "phi"))
+    matrix = phi if is_sparse(phi) else read_only(real_array(phi, "phi"))
     n = mrp.n_states
-    if phi.shape == (n,):
-        phi = phi.reshape(n, 1)
-    if phi.ndim != 2 or phi.shape[0] != n or phi.shape[1] == 0:
-        hint = " Transpose it." if phi.ndim == 2 and phi.shape[1] == n else ""
-        hint = " Analyse a stack one matrix at a time." if phi.ndim == 3 else hint
+    if matrix.shape == (n,):
+        matrix = matrix.reshape(n, 1)
+    if matrix.ndim != 2 or matrix.shape[0] != n or matrix.shape[1] == 0:
+        hint = " Transpose it." if matrix.ndim == 2 and matrix.shape[1] == n else ""
+        hint = " Analyse a stack one matrix at a time." if matrix.ndim == 3 else hint
         raise InputError(
-            f"phi: found shape {phi.shape}. It needs one row for each of the {n} states and one "
+            f"phi: found shape {matrix.shape}. It needs one row for each of the {n} states and one "
             f"column for each feature.{hint}"
         )
-    if sparse.issparse(phi):
-        phi = sparse.csr_array(phi, copy=True)
-        phi.data = real_array(phi.data, "phi")
-        phi.sum_duplicates()
-        phi.eliminate_zeros()
-    elif phi.shape[1] > MAX_DENSE_FEATURES:
+    if is_sparse(matrix):
+        matrix = _sparse_copy(matrix)
+    elif matrix.shape[1] > MAX_DENSE_FEATURES:
         raise InputError(
-            f"phi: found {phi.shape[1]:,} dense features; the limit is {MAX_DENSE_FEATURES:,}. "
+            f"phi: found {matrix.shape[1]:,} dense features; the limit is {MAX_DENSE_FEATURES:,}. "
             "Pass a scipy.sparse matrix."
         )
-    if not np.isfinite(phi.data if sparse.issparse(phi) else phi).all():
-        entries = sparse.coo_array(phi)
+    if not np.isfinite(matrix.data if is_sparse(matrix) else matrix).all():
+        entries = sparse.coo_array(matrix)
         bad = np.argmin(np.isfinite(entries.data))
         raise InputError(
             f"phi: found {entries.data[bad]} in row {mrp.states.name(entries.row[bad])}, "
             f"column {entries.col[bad]}. Replace it with a finite number."
         )
+    return matrix
+
+
+def _sparse_copy(phi: sparse.sparray) -> sparse.csr_array:
+    phi = sparse.csr_array(phi, copy=True)
+    phi.data = real_array(phi.data, "phi")
+    phi.sum_duplicates()
+    phi.eliminate_zeros()
     return phi

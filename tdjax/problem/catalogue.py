@@ -4,29 +4,23 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tdjax.problem import chains, features
+from tdjax.problem.algebra import Matrix
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
+from tdjax.problem.paths import FilePath
 from tdjax.problem.sweeps import Sweep
 
 GYM = "gym:"
 
-MODELS: dict[str, Callable[..., MRP]] = {
-    "garnet": chains.garnet,
-    "boyan": chains.boyan,
-    "random_walk": chains.random_walk,
-    "two_state": chains.two_state,
-    "lazy_ring": chains.lazy_ring,
-    "birth_death": chains.birth_death,
-    "grid_world": chains.grid_world,
-    "baird": chains.baird,
-    "collision": chains.collision,
-}
-FEATURES: dict[str, Callable[..., Any]] = {
+Made = TypeVar("Made")
+
+MODELS: dict[str, Callable[..., MRP]] = {name: getattr(chains, name) for name in chains.__all__}
+FEATURES: dict[str, Callable[..., Matrix]] = {
     name: getattr(features, name)
     for name in features.__all__
     if name not in {"stack", "baird_theta0"}
@@ -52,17 +46,17 @@ def is_builtin_features(spec: str) -> bool:
 def builtin_model(
     spec: str,
     gamma: float | None = None,
-    policy: Any = None,
-    target_policy: Any = None,
+    policy: FilePath | None = None,
+    target_policy: FilePath | None = None,
     first_action: int | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[MRP | Sweep[MRP], Any]:
     """The model or the sweep that `spec` names, and its usual features.
 
     The policies are for "gym:ID" models.
     """
     given: dict[str, Any] = {} if gamma is None else {"gamma": gamma}
-    policies = {"policy": policy, "target_policy": target_policy}
-    policies = {name: source for name, source in policies.items() if source is not None}
+    both = {"policy": policy, "target_policy": target_policy}
+    policies = {name: source for name, source in both.items() if source is not None}
     if spec.startswith(GYM):
         env = spec.removeprefix(GYM)
         if policies:
@@ -83,7 +77,7 @@ def builtin_model(
     return mrp, builtin_features(USUAL_FEATURES.get(_name(spec), "tabular"), mrp)
 
 
-def for_each(models: Any, make: Callable[[MRP], Any]) -> Any:
+def for_each(models: MRP | Sweep[MRP], make: Callable[[MRP], Made]) -> Made | dict[float, Made]:
     """What `make` gives for one model, or for a sweep a dict of that by label."""
     if not isinstance(models, Sweep):
         return make(models)
@@ -92,7 +86,7 @@ def for_each(models: Any, make: Callable[[MRP], Any]) -> Any:
     return {label: make(mrp) for label, mrp in by_label.items()}
 
 
-def builtin_features(spec: str, mrp: Any) -> Any:
+def builtin_features(spec: str, mrp: MRP | Sweep[MRP]) -> Any:
     """The features that `spec` names. A default `dim` shrinks to fit a small model."""
     if isinstance(mrp, Sweep):
         return for_each(mrp, partial(builtin_features, spec))
@@ -108,8 +102,10 @@ def builtin_features(spec: str, mrp: Any) -> Any:
     return build(mrp if "mrp" in takes else mrp.n_states, **settings)
 
 
-def usual_theta0(model: str, features_spec: str | None, mrp: Any) -> Any:
-    """Baird's for his model with his features. Every other built-in begins at 0, which is None."""
+def usual_theta0(
+    model: str, features_spec: str | None, mrp: MRP | Sweep[MRP]
+) -> np.ndarray | dict[float, np.ndarray] | None:
+    """Baird's θ₀ for his model with his features. Any other built-in starts at 0, given as None."""
     is_baird = _name(model) == _name(features_spec or "baird") == "baird"
     return for_each(mrp, lambda x: features.baird_theta0(x.n_states)) if is_baird else None
 
@@ -118,7 +114,9 @@ def _name(spec: str) -> str:
     return spec.partition(":")[0].strip().lower().replace("-", "_")
 
 
-def _builder(spec: str, table: Mapping[str, Any], kind: str, also: str = "") -> Any:
+def _builder(
+    spec: str, table: Mapping[str, Callable[..., Made]], kind: str, also: str = ""
+) -> Callable[..., Made]:
     if _name(spec) not in table:
         raise InputError(
             f"{kind}: nothing built in is called {spec.partition(':')[0]!r}. "
@@ -127,7 +125,7 @@ def _builder(spec: str, table: Mapping[str, Any], kind: str, also: str = "") -> 
     return table[_name(spec)]
 
 
-def _settings(spec: str, build: Callable[..., Any]) -> dict[str, Any]:
+def _settings(spec: str, build: Callable[..., object]) -> dict[str, Any]:
     """The numbers after the colon, by name. Several values of one are a list."""
     valid = [
         p for p in inspect.signature(build).parameters if p not in {"n_states", "mrp", "visited"}

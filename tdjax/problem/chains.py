@@ -1,6 +1,7 @@
 """The standard test problems of the TD literature.
 
-A list for one number, as in `two_state(tau=[1, 10])`, gives a list that labels itself in a result.
+A list in place of one number, as in `two_state(tau=[1, 10])`, gives a list of models. A result
+labels them with those numbers.
 """
 
 import numpy as np
@@ -10,13 +11,34 @@ from tdjax.problem.mrp import MRP
 from tdjax.problem.parameters import between, whole
 from tdjax.problem.sweeps import sweepable
 
+__all__ = [
+    "baird",
+    "birth_death",
+    "boyan",
+    "collision",
+    "garnet",
+    "grid_world",
+    "lazy_ring",
+    "random_walk",
+    "two_state",
+]
+
 
 @sweepable
 def garnet(states: int = 50, branching: int = 5, gamma: float = 0.9, seed: int = 0) -> MRP:
-    """A random chain: `branching` successors per state, and a reward in [0, 1) for leaving each.
+    """A random sparse chain, with a reward in [0, 1) for leaving each state.
 
     One successor of each state lies on a random cycle through all states, so the chain is
     irreducible. A periodic draw is discarded.
+
+    Args:
+        states: the number of states.
+        branching: the number of successors of each.
+        gamma: the discount.
+        seed: chooses the chain.
+
+    >>> garnet(100, branching=3)
+    MRP(100 states, 300 outcomes, gamma=0.9)
     """
     states = whole("states", states, 2, MAX_STATES)
     branching = whole("branching", branching, 2, states)
@@ -54,6 +76,13 @@ def boyan(states: int = 13, gamma: float = 1.0) -> MRP:
     """Boyan's chain: from state 0, one or two forward at a cost of 3, until the last state.
 
     The single step from the last but one costs 2, so that V is linear at γ = 1.
+
+    Args:
+        states: the number of states, with the terminal one.
+        gamma: the discount.
+
+    >>> boyan(4).value
+    array([-6., -4., -2.,  0.])
     """
     last = whole("states", states, 3, MAX_STATES) - 1
     far = np.arange(last - 1)
@@ -68,8 +97,14 @@ def boyan(states: int = 13, gamma: float = 1.0) -> MRP:
 def random_walk(states: int = 5, gamma: float = 1.0, left_reward: float | None = None) -> MRP:
     """Sutton and Barto's walk: from the middle, left or right until it falls off an end.
 
-    The right end pays 1. The left end pays `left_reward`: by default −1 in the 19-state walk
-    and 0 otherwise, as in their book.
+    Args:
+        states: the number of states between the two ends.
+        gamma: the discount.
+        left_reward: the left end's reward, where the right end's is 1. As in their book, the
+            default is −1 for 19 states and otherwise 0.
+
+    >>> random_walk(3).value
+    array([0.25, 0.5 , 0.75])
     """
     states = whole("states", states, 1, MAX_STATES)
     if left_reward is None:
@@ -85,14 +120,30 @@ def random_walk(states: int = 5, gamma: float = 1.0, left_reward: float | None =
 
 @sweepable
 def two_state(tau: float = 10.0, gamma: float = 0.9) -> MRP:
-    """A symmetric switch whose least valid mixing time is `tau`. Leaving state 0 pays 1."""
+    """A symmetric switch between two states. Leaving state 0 pays 1.
+
+    Args:
+        tau: its least valid mixing time, from 1 up.
+        gamma: the discount.
+
+    >>> round(two_state(tau=30).tau_mix)
+    30
+    """
     switch = -np.expm1(-np.log(2) / between("tau", tau, 1 - 1e-12, 1e250)) / 2
     return MRP([[1 - switch, switch], [switch, 1 - switch]], [1, 0], gamma)
 
 
 @sweepable
 def lazy_ring(states: int = 20, gamma: float = 0.9) -> MRP:
-    """A walk on a circle that stays put half the time. Leaving s pays cos(2πs/n)."""
+    """A slow walk on a circle, which stays put half the time. Leaving s pays cos(2πs/n).
+
+    Args:
+        states: the number of states, n.
+        gamma: the discount.
+
+    >>> lazy_ring(4).stationary
+    array([0.25, 0.25, 0.25, 0.25])
+    """
     states = whole("states", states, 2, MAX_STATES)
     source = np.repeat(np.arange(states), 3)
     target = (source + np.tile([-1, 0, 1], states)) % states
@@ -103,7 +154,16 @@ def lazy_ring(states: int = 20, gamma: float = 0.9) -> MRP:
 
 @sweepable
 def birth_death(states: int = 20, up: float = 0.3, down: float = 0.35, gamma: float = 0.9) -> MRP:
-    """A queue that grows with probability `up` and shrinks with `down`; s costs s/(n − 1)."""
+    """A queue, in which a step at length s costs s/(n − 1).
+
+    Args:
+        states: the number of states, n, which are the lengths from 0 to n − 1.
+        up, down: the probabilities that the queue grows and that it shrinks.
+        gamma: the discount.
+
+    >>> birth_death(3, up=0.2, down=0.4).stationary * 7
+    array([4., 2., 1.])
+    """
     states = whole("states", states, 2, MAX_STATES)
     up = between("up", up, 0, 1)
     down = between("down", down, 0, 1 - up + 1e-12)
@@ -118,6 +178,13 @@ def grid_world(rows: int = 4, columns: int = 4, gamma: float = 1.0) -> MRP:
     """Sutton and Barto's grid: random moves at a cost of 1 until the first or last corner.
 
     States are numbered row by row, and a move into a wall stays put.
+
+    Args:
+        rows, columns: the size of the grid.
+        gamma: the discount.
+
+    >>> grid_world().value[:4]
+    array([  0., -14., -20., -22.])
     """
     rows, columns = whole("rows", rows, 2), whole("columns", columns, 2)
     check_size(rows * columns, 4 * rows * columns, "grid_world")
@@ -135,6 +202,10 @@ def baird(states: int = 7, gamma: float = 0.99) -> MRP:
     Action 0 leads to any state but the last, evenly, and action 1 to the last. The target always
     takes action 1, and the behaviour so seldom that its next state is uniform. Use it with
     `features.baird()` and `theta0=features.baird_theta0()`.
+
+    Args:
+        states: the number of states.
+        gamma: the discount.
 
     >>> baird()
     MRP(7 states, 49 outcomes, gamma=0.99, off-policy)
@@ -155,6 +226,9 @@ def collision(gamma: float = 0.9) -> MRP:
     An episode begins in one of the first four. The target always goes forward (action 0), and
     hitting the wall pays 1. In the last four states the behaviour turns away half the time
     (action 1), which also ends the episode. Use it with `features.collision()` and θ₀ = 0.
+
+    Args:
+        gamma: the discount.
 
     >>> collision(gamma=0.5).value[-3:]
     array([0.25, 0.5 , 1.  ])

@@ -1,13 +1,14 @@
 """The errors of a weight vector. Each is a quadratic form in θ."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 
-from tdjax.problem.algebra import linear
-from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra import Matrix, is_sparse, linear
+from tdjax.problem.algebra.gram import Gram, Product
 from tdjax.problem.algebra.roots import Root
 from tdjax.problem.algebra.span import Span
 
@@ -21,18 +22,18 @@ class Quadratic(NamedTuple):
 
     # Symmetric and positive semidefinite. It is dense, sparse, None for the identity, or a Gram
     # where sparse factors have fewer non-zeros than their product.
-    matrix: Any
+    matrix: Product | None
     centre: np.ndarray
     floor: float = 0.0
 
     def at(self, theta: np.ndarray) -> np.ndarray:
-        """Its value at each row of `theta`."""
+        """The form's value at each row of `theta`."""
         error = (theta - self.centre).T
         image = error if self.matrix is None else self.matrix @ error
         return (error * image).sum(axis=0).clip(0) + self.floor
 
-    def rounding(self, dtype: Any) -> float:
-        """About the most that rounding θ leaves above the floor, at the centre."""
+    def rounding(self, dtype: DTypeLike) -> float:
+        """About the largest error above the floor from rounding the centre to `dtype`."""
         size = self._replace(floor=0.0).at(np.zeros((1, len(self.centre)))).item()
         return (100 * float(np.finfo(dtype).eps)) ** 2 * size
 
@@ -58,14 +59,16 @@ class Quadratic(NamedTuple):
         return self.matrix.factors() if isinstance(self.matrix, Gram) else None
 
 
-def cheaper(product: Any, phi: Any, middle: Any) -> Any:
+def cheaper(product: Product, phi: Matrix, middle: sparse.sparray) -> Product:
     """`product`, which is ΦᵀMΦ, or its factors if they hold fewer numbers than its one triangle."""
-    if sparse.issparse(product) and phi.nnz + 2 * middle.nnz < product.nnz / 2:
+    if is_sparse(product) and phi.size + 2 * middle.nnz < product.nnz / 2:
         return Gram(phi, middle)
     return product
 
 
-def projected_residual(A: Any, b: np.ndarray, metric: Any, span: Span, root: Root) -> Quadratic:
+def projected_residual(
+    A: Product, b: np.ndarray, metric: Product, span: Span, root: Root
+) -> Quadratic:
     """(b − Aθ)ᵀ metric⁺ (b − Aθ), where the metric is ΦᵀWΦ."""
     live = linear.block(metric, span.live)
     if sparse.issparse(A) and linear.is_diagonal(live) and root.theta is not None:

@@ -21,14 +21,23 @@ def spectrum(
     theta_norm: float | None = None,
     seed: int = 0,
 ) -> np.ndarray:
-    """Features that represent V exactly, with ΦᵀDΦ diagonal and φ∞ ≤ 1.
+    """Features with a chosen spectrum of ΦᵀDΦ, which represent V exactly and have φ∞ ≤ 1.
+
+    ΦᵀDΦ is diagonal. A list for `omega` or `decay` gives a stack whose members share their span,
+    their largest eigenvalue and ‖θ*‖. A result labels them with those numbers.
 
     Args:
+        mrp: the model.
+        dim: the number of columns.
         omega: make the last eigenvalue small, so that ω is this; the others are equal.
-        decay: or make each eigenvalue this fraction of the one before. A list of either gives a
-            stack, whose members share their span, their largest eigenvalue and ‖θ*‖. In a
-            result, these numbers label it.
+        decay: in place of `omega`, make each eigenvalue this fraction of the one before.
         theta_norm: ‖θ*‖. The default puts about half of ‖θ*‖² on the small eigenvalues.
+        seed: chooses the span.
+
+    >>> import tdjax
+    >>> mrp = tdjax.chains.garnet()
+    >>> round(tdjax.analyze(mrp, spectrum(mrp, omega=1e-4)).omega, 12)
+    0.0001
     """
     if (omega is None) == (decay is None):
         raise InputError("spectrum: give either omega=... or decay=..., and not both.")
@@ -72,6 +81,7 @@ def _basis_through_value(mrp: MRP, dim: int, seed: int) -> tuple[np.ndarray, flo
 def _member(
     basis: np.ndarray, eigenvalues: np.ndarray, value_norm: float, theta_norm: float
 ) -> np.ndarray:
+    """The rotation and scaling of `basis` that has these eigenvalues and this ‖θ*‖."""
     # Φθ* = V needs Σ λ θ*² = ‖V‖²_D, which fixes the share of ‖θ*‖² on the weak directions.
     top, weak = eigenvalues[0], eigenvalues < eigenvalues[0]
     share = (top - (value_norm / theta_norm) ** 2) / (top - eigenvalues[weak].mean())

@@ -2,16 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
 
+if TYPE_CHECKING:
+    import jax
+
+Array = TypeVar("Array", np.ndarray, "jax.Array")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normal:
+    """The law of a random θ₀, as `normal` returns it."""
+
     mean: np.ndarray
     scale: np.ndarray
 
@@ -19,10 +27,10 @@ class Normal:
         return f"normal(mean={self.mean.tolist()}, scale={self.scale.tolist()})"
 
 
-def normal(mean: Any = 0, scale: Any = 1) -> Normal:
-    """A random θ₀, for `theta0=`: each run draws independent normal weights.
+def normal(mean: ArrayLike = 0, scale: ArrayLike = 1) -> Normal:
+    """The law of a random θ₀, for `theta0=`: each run draws independent normal weights.
 
-    A run's draw depends on the seed and its number, and all of its variants share it. A
+    A run's draw depends on the seed and the run's number, and every variant shares it. A
     column of zeros, such as a stack's padding, is no feature, and its weight stays 0.
 
     Args:
@@ -39,9 +47,9 @@ def normal(mean: Any = 0, scale: Any = 1) -> Normal:
 
 
 def mean_and_scale(
-    theta0: Any, matrix: int, matrices: int, dim: int
+    theta0: object, matrix: int, matrices: int, dim: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For one of the `matrices` of a stack. The scale is 0 unless θ₀ is random."""
+    """θ₀'s (dim,) mean and scale for one `matrix` of a stack. A fixed θ₀ has scale 0."""
     if isinstance(theta0, Mapping):
         raise InputError(
             f"theta0: found the keys {[*theta0]!r:.60}. A dict needs those of the models, or of "
@@ -56,13 +64,13 @@ def mean_and_scale(
     return mean, scale
 
 
-def drawn_weights(phi: Any) -> Any:
-    """(d,) bool: those that a random θ₀ fills. A draw for padding would count in every norm."""
+def drawn_weights(phi: Array) -> Array:
+    """(d,) bool: the weights that a random θ₀ fills. A draw for padding would count in norms."""
     return abs(phi).sum(axis=0) > 0
 
 
-def checked_theta0(theta0: Any, matrices: int, dim: int) -> np.ndarray:
-    """One that is not random, as (matrices, dim)."""
+def checked_theta0(theta0: object, matrices: int, dim: int) -> np.ndarray:
+    """A fixed θ₀ for each matrix of a stack, as (matrices, dim). None stands for zeros."""
     if isinstance(theta0, Normal):
         raise InputError(f"theta0: found {theta0}, but this needs a fixed start. Give its weights.")
     theta = np.zeros(dim) if theta0 is None else np.atleast_1d(real_array(theta0, "theta0"))

@@ -26,7 +26,7 @@ def test_parameters_reach_the_builders():
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ("granet", "Choose from garnet, boyan.*gym:ID"),
+        ("granet", "Choose from baird, .*garnet.*gym:ID"),
         ("garnet:size=3", "It takes states, branching, gamma, seed"),
         ("garnet:states=many", "states needs a number"),
         ("garnet:states=9,states=8", "set twice"),

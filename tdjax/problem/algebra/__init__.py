@@ -1,6 +1,6 @@
 """Linear algebra in float64, for dense matrices and for sparse ones of any size."""
 
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,3 +8,8 @@ from scipy import sparse
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array  # checked: two axes of float64
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix  # as a user gives one
+
+
+def is_sparse(value: object) -> TypeGuard[sparse.sparray]:
+    """SciPy's `issparse`, in a form that a type checker follows."""
+    return sparse.issparse(value)

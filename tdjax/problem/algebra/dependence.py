@@ -2,27 +2,26 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from tdjax.problem.algebra import linear
-from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra.gram import Gram, Product
 from tdjax.problem.algebra.sparse_system import BACKWARD_ERROR, MAX_ROUNDS
 from tdjax.problem.errors import InputError
 
 NULL = 1e-12  # an eigenvalue below this share of the largest may be 0
 ROUNDING = 1e-14  # in an eigenvector, times the largest eigenvalue over its distance from the rest
 PROBE_SHIFT, SOLVING_SHIFT = 1e-13, 1e-9  # of the diagonal
-PROBE_LOST = 1e-4  # a dependence loses about 1
+PROBE_LOST = 1e-4  # of a random vector's length; each null direction takes about 1
 
 
-def null_vectors(gram: Any) -> np.ndarray:
+def null_vectors(gram: Product) -> np.ndarray:
     """Columns that a Gram matrix takes to 0, to working precision, whatever the features' units.
 
-    They are a basis if it `is_dense`; otherwise there is one at most, drawn at random.
+    They are a basis of the null space if `is_dense(gram)`; otherwise one random vector at most.
     """
     if linear.is_diagonal(gram):
         return np.zeros((gram.shape[0], 0))
@@ -53,8 +52,8 @@ def _null_basis(cosines: np.ndarray) -> np.ndarray:
     return null
 
 
-def _probed(cosines: Any) -> np.ndarray:
-    """A vector comes back from its image except for its part in the null space."""
+def _probed(cosines: Product) -> np.ndarray:
+    """One null vector or none: the part of a random vector that solving for its image loses."""
     size = cosines.shape[0]
     probe = np.random.default_rng(0).normal(size=size)
     for back in islice(_solutions(cosines, cosines @ probe, np.full(size, PROBE_SHIFT), "phi"), 3):
@@ -63,8 +62,8 @@ def _probed(cosines: Any) -> np.ndarray:
     return (probe - back)[:, None]
 
 
-def solve(matrix: Any, rhs: np.ndarray, name: str, shortest: bool = False) -> np.ndarray:
-    """One solution of many. Only the `shortest` depends on the features' units."""
+def solve(matrix: Product, rhs: np.ndarray, name: str, shortest: bool = False) -> np.ndarray:
+    """One of the many solutions of `matrix` x = rhs. Only the `shortest` depends on the units."""
     diagonal, sizes = matrix.diagonal(), abs(matrix)
     shift = SOLVING_SHIFT * (np.full_like(diagonal, np.median(diagonal)) if shortest else diagonal)
     for x in islice(_solutions(matrix, rhs, shift, name), MAX_ROUNDS):
@@ -77,16 +76,18 @@ def solve(matrix: Any, rhs: np.ndarray, name: str, shortest: bool = False) -> np
     )
 
 
-def _solutions(matrix: Any, rhs: np.ndarray, shift: np.ndarray, name: str) -> Iterator[np.ndarray]:
-    """Ever better ones, from a matrix made regular by `shift` (iterated Tikhonov)."""
+def _solutions(
+    matrix: Product, rhs: np.ndarray, shift: np.ndarray, name: str
+) -> Iterator[np.ndarray]:
+    """Ever better solutions, from the matrix made regular by `shift` (iterated Tikhonov)."""
     nearly, x = linear.solver(_shifted(matrix, shift), name), np.zeros(len(rhs))
     while True:
         x = nearly(rhs + shift * x)
         yield x
 
 
-def _shifted(matrix: Any, shift: np.ndarray) -> Any:
-    """With `shift` added to its diagonal."""
+def _shifted(matrix: Product, shift: np.ndarray) -> Product:
+    """`matrix` with `shift` added to its diagonal."""
     if isinstance(matrix, Gram):
         middle = sparse.block_diag([matrix.middle, sparse.diags_array(shift)])
         return Gram(sparse.vstack([matrix.phi, sparse.eye_array(len(shift))]), middle)

@@ -1,11 +1,13 @@
 """Products ΦᵀMΦ of sparse matrices. A full row of Φ fills one, so it may stay unformed."""
 
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
+
+from tdjax.problem.algebra import Matrix
 
 CROWDED = 32  # a row of Φ with more non-zeros than this
 ALWAYS_FORMED = 2000**2  # entries of a product
@@ -17,12 +19,12 @@ LARGE_TABLE = 300  # dense indicators with more columns are multiplied as sparse
 class Gram(LinearOperator):
     """ΦᵀMΦ, applied one factor at a time."""
 
-    def __init__(self, phi: Any, middle: Any):
+    def __init__(self, phi: Matrix, middle: sparse.sparray):
         super().__init__(np.float64, (phi.shape[1], phi.shape[1]))
         self.phi, self.middle = sparse.csr_array(phi), sparse.csr_array(middle)
         self.crowded = np.diff(self.phi.indptr) > CROWDED
 
-    def _matmat(self, x: Any) -> Any:
+    def _matmat(self, x: np.ndarray) -> np.ndarray:
         return self.phi.T @ (self.middle @ (self.phi @ x))
 
     _matvec = _matmat
@@ -33,7 +35,7 @@ class Gram(LinearOperator):
     _transpose = _adjoint
 
     def __abs__(self) -> "Gram":
-        """A bound on the size of each entry."""
+        """|Φ|ᵀ|M||Φ|, which bounds the size of each entry."""
         return Gram(abs(self.phi), abs(self.middle))
 
     @property
@@ -53,7 +55,7 @@ class Gram(LinearOperator):
         return sample.nnz / SAMPLED_COLUMNS * dim > limit
 
     @cached_property
-    def _halves(self) -> list[tuple[Any, Any]]:
+    def _halves(self) -> list[tuple[sparse.sparray, sparse.sparray]]:
         """Pairs with ΦᵀMΦ = Σ leftᵀ right. MΦ would copy a crowded row to each state before it."""
         phi, middle, crowded = self.phi, self.middle, self.crowded
         return [
@@ -90,10 +92,13 @@ class Gram(LinearOperator):
         return self.phi, sparse.diags_array(np.sqrt(weight[weight > 0])) @ rows[weight > 0]
 
 
-def gram(phi: Any, middle: Any) -> Any:
+Product: TypeAlias = Matrix | Gram  # a (d, d) matrix ΦᵀMΦ, in whichever form is cheapest
+
+
+def gram(phi: Matrix, middle: sparse.sparray) -> Product:
     """ΦᵀMΦ for a sparse M: dense if Φ is, else sparse, or a `Gram` if it would fill in."""
-    if not sparse.issparse(phi):
+    if isinstance(phi, np.ndarray):
         is_table = phi.shape[1] > LARGE_TABLE and np.count_nonzero(phi) <= len(phi)
-        return gram(sparse.csr_array(phi), middle).toarray() if is_table else phi.T @ (middle @ phi)
+        return Gram(phi, middle).toarray() if is_table else phi.T @ (middle @ phi)
     product = Gram(phi, middle)
     return product if product.fills_in() else product.tocsr()

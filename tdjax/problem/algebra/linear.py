@@ -1,23 +1,23 @@
 """Linear algebra that never makes a large sparse matrix dense."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra import Matrix, is_sparse
+from tdjax.problem.algebra.gram import Gram, Product
 from tdjax.problem.algebra.sparse_system import SparseSystem
 
 DENSE_SIZE = 1_500
 
 
-def solve(matrix: Any, rhs: np.ndarray, name: str) -> np.ndarray:
+def solve(matrix: Product, rhs: np.ndarray, name: str) -> np.ndarray:
     return solver(matrix, name)(rhs)
 
 
-def solve_many(matrix: Any, columns: np.ndarray, name: str) -> np.ndarray:
+def solve_many(matrix: Product, columns: np.ndarray, name: str) -> np.ndarray:
     """As `solve`, but quicker for hundreds of columns."""
     if is_dense(matrix):
         return solve(matrix, columns, name)
@@ -26,8 +26,8 @@ def solve_many(matrix: Any, columns: np.ndarray, name: str) -> np.ndarray:
     return np.transpose([system.solve(x, system.guess(x)) for x in columns.T / diagonal])
 
 
-def solver(matrix: Any, name: str) -> Callable[[np.ndarray], np.ndarray]:
-    """A function that solves `matrix` x = rhs, for one column or many. Its diagonal is > 0."""
+def solver(matrix: Product, name: str) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that solves `matrix` x = rhs, for one column or many. The diagonal must be > 0."""
     diagonal = matrix.diagonal()
     if is_dense(matrix):
         rows = dense(matrix) / diagonal[:, None]
@@ -36,21 +36,21 @@ def solver(matrix: Any, name: str) -> Callable[[np.ndarray], np.ndarray]:
     return lambda rhs: np.apply_along_axis(lambda x: system.solve(x / diagonal), 0, rhs)
 
 
-def is_dense(matrix: Any) -> bool:
-    """Whether it is an array, or small enough to become one."""
+def is_dense(matrix: Product) -> bool:
+    """Whether `matrix` is an array, or small enough to become one."""
     return isinstance(matrix, np.ndarray) or matrix.shape[0] <= DENSE_SIZE
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) or isinstance(matrix, Gram) else matrix
+def dense(matrix: Product) -> np.ndarray:
+    return matrix.toarray() if is_sparse(matrix) or isinstance(matrix, Gram) else matrix
 
 
-def column_sizes(matrix: Any) -> np.ndarray:
+def column_sizes(matrix: Product) -> np.ndarray:
     """The largest absolute entry of each column, dense or sparse."""
     return dense(abs(matrix).max(axis=0)).ravel()
 
 
-def block(matrix: Any, kept: np.ndarray) -> Any:
+def block(matrix: Product, kept: np.ndarray) -> Product:
     """The rows and columns where `kept` is True."""
     if kept.all():
         return matrix
@@ -59,8 +59,8 @@ def block(matrix: Any, kept: np.ndarray) -> Any:
     return matrix[kept][:, kept]
 
 
-def scaled(matrix: Any, weight: np.ndarray) -> Any:
-    """With each row and each column multiplied by its weight."""
+def scaled(matrix: Product, weight: np.ndarray) -> Product:
+    """`matrix` with each row and each column multiplied by its weight."""
     if isinstance(matrix, np.ndarray):
         return matrix * weight * weight[:, None]
     weights = sparse.diags_array(weight)
@@ -69,21 +69,21 @@ def scaled(matrix: Any, weight: np.ndarray) -> Any:
     return weights @ matrix @ weights
 
 
-def symmetric_part(matrix: Any) -> Any:
+def symmetric_part(matrix: Product) -> Product:
     if isinstance(matrix, Gram):
         return Gram(matrix.phi, symmetric_part(matrix.middle))
     return (matrix + matrix.T) / 2
 
 
-def is_diagonal(matrix: Any) -> bool:
+def is_diagonal(matrix: Product) -> bool:
     if isinstance(matrix, Gram):
         return False
-    entries = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    entries = matrix.count_nonzero() if is_sparse(matrix) else np.count_nonzero(matrix)
     return entries == np.count_nonzero(matrix.diagonal())
 
 
-def least_eigenvalue(matrix: Any, name: str) -> float:
-    """Of a positive definite matrix; found through its inverse, so a tiny one keeps its digits."""
+def least_eigenvalue(matrix: Product, name: str) -> float:
+    """A positive definite matrix's least eigenvalue, from the inverse so as to keep its digits."""
     smallest = matrix.diagonal().min()
     if is_diagonal(matrix):
         return float(smallest)
@@ -100,14 +100,14 @@ def least_eigenvalue(matrix: Any, name: str) -> float:
     return float(smallest / linalg.eigsh(operator, 1, v0=guess, tol=1e-6)[0][0])
 
 
-def equal(a: Any, b: Any) -> bool:
+def equal(a: Matrix, b: Matrix) -> bool:
     if a.shape != b.shape or sparse.issparse(a) != sparse.issparse(b):
         return False
     return not (a != b).sum()
 
 
 def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Stacked, with NaN where one is shorter than another along some axis."""
+    """The arrays in one stack, with NaN where one is shorter than another along some axis."""
     stack = np.full((len(arrays), *np.max([x.shape for x in arrays], axis=0)), np.nan)
     for layer, array in zip(stack, arrays, strict=True):
         layer[*map(slice, array.shape)] = array

@@ -16,7 +16,11 @@ class Root(NamedTuple):
 
 
 def find_root(A: np.ndarray, b: np.ndarray, sizes: np.ndarray, b_sizes: np.ndarray) -> Root:
-    """The sizes are those of the terms in each entry. They tell a rounded 0 from a small unit."""
+    """A solution of Aθ = b if there is one, and the null space of A.
+
+    `sizes` and `b_sizes` bound the terms that were summed to make each entry. They tell a 0 that
+    was rounded from a feature with a small unit.
+    """
     rows = 1 / _largest(sizes, axis=1)
     columns = 1 / _largest(rows[:, None] * sizes, axis=0)
     A, b = rows[:, None] * A * columns, rows * b

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 from scipy.sparse.linalg import lsqr
 
-from tdjax.problem.algebra import dependence, linear
-from tdjax.problem.algebra.gram import gram
+from tdjax.problem.algebra import Matrix, dependence, linear
+from tdjax.problem.algebra.gram import Product, gram
 from tdjax.problem.algebra.roots import Root, find_root, shortest
 from tdjax.problem.algebra.sparse_system import BACKWARD_ERROR
 from tdjax.problem.errors import InputError, listing
@@ -19,14 +18,14 @@ MAX_UNIT = 1e100  # of a feature, and 1 over the least: its square must stay wit
 MAX_DENSIFIED = 5000  # sparse features, where their matrices must be made dense
 CANCELLED = 1e-9  # the share that is left of columns whose combination is 0
 MAX_FITTING = 10_000  # iterations
-RAREST = 1e-8
+RAREST = 1e-8  # the least weight of a rare column, in choosing which columns to drop
 INVOLVED = 1e-7  # the least part of a column in such a combination, as a share of the largest
 
 
 class Span:
-    """Tells live features from dead ones, and dependent from independent, whatever their units."""
+    """Which features are live (not 0 wherever π > 0) and which dependent, whatever their units."""
 
-    def __init__(self, phi: Any, pi: np.ndarray):
+    def __init__(self, phi: Matrix, pi: np.ndarray):
         self.phi, self.visited = phi, pi > 0
         self.units = _units(phi[self.visited])  # each feature's largest size
         self.covariance = gram(phi, sparse.diags_array(pi))
@@ -69,7 +68,7 @@ class Span:
             basis[qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]] = False
         return basis
 
-    def solve(self, matrix: Any, rhs: np.ndarray, name: str) -> np.ndarray:
+    def solve(self, matrix: Product, rhs: np.ndarray, name: str) -> np.ndarray:
         """The shortest θ with `matrix` θ = `rhs`, for a matrix ΦᵀMΦ that is regular on the span."""
         iterate = self.dependent.size and not linear.is_dense(linear.block(matrix, self.live))
         kept = self.live if iterate else self.basis
@@ -92,7 +91,7 @@ class Span:
         left = np.abs(rows @ theta - wanted).max()
         return theta if left <= BACKWARD_ERROR * np.abs(wanted).max() else None
 
-    def root(self, A: Any, b: np.ndarray, rewards: np.ndarray, regular: bool) -> Root:
+    def root(self, A: Product, b: np.ndarray, rewards: np.ndarray, regular: bool) -> Root:
         """Solve Aθ = b. Unless A is known to be `regular` on the span, find out.
 
         `rewards` are the states' weighted rewards, which say how much rounding b may hold.
@@ -117,12 +116,12 @@ class Span:
                 f"of that size. The limit is {MAX_DENSIFIED:,}: use fewer features."
             )
 
-    def _overlaps(self, columns: np.ndarray) -> Any:
+    def _overlaps(self, columns: np.ndarray) -> Product:
         """ΦᵀΦ, in which a rare state counts as much as any other."""
         return gram(self.phi[:, columns], sparse.diags_array(self.visited.astype(float)))
 
     def _confirmed(self, suspected: np.ndarray) -> np.ndarray:
-        """ΦᵀDΦ hides a difference between columns that is small or rare, so ask Φ itself."""
+        """Φ's own null vectors. Those `suspected` from ΦᵀDΦ may hide a small or rare difference."""
         null = _placed(dependence.null_vectors(self._overlaps(self.live)), self.live)
         rows = self.phi[self.visited]
         left, whole = (np.linalg.norm(x, axis=0) for x in (rows @ null, abs(rows) @ abs(null)))
@@ -155,13 +154,13 @@ class Span:
 
 
 def _placed(rows: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """With a row of zeros wherever `where` is False."""
+    """`rows` at the places where `where` is True, and zeros elsewhere."""
     whole = np.zeros((len(where), *rows.shape[1:]))
     whole[where] = rows
     return whole
 
 
-def _units(rows: Any) -> np.ndarray:
+def _units(rows: Matrix) -> np.ndarray:
     units = linear.column_sizes(rows)
     if (extreme := np.flatnonzero((units > MAX_UNIT) | (units > 0) & (units < 1 / MAX_UNIT))).size:
         raise InputError(

@@ -1,13 +1,12 @@
 """Large sparse linear systems, solved to a checked residual by factors or by iteration."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from tdjax.problem.algebra.gram import Gram
+from tdjax.problem.algebra.gram import Gram, Product
 from tdjax.problem.errors import InputError
 
 BACKWARD_ERROR = 1e-13
@@ -19,13 +18,13 @@ PRECONDITIONER_SHIFT = 1e-6  # of the diagonal; without its crowded rows a Gram 
 
 
 class SparseSystem:
-    """Rings and grids factorise well and iterate badly; well-connected chains do the reverse.
+    """Solves `weights` @ `matrix` x = rhs, where `weights` scales the rows to a unit diagonal.
 
+    Rings and grids factorise well and iterate badly; well-connected chains do the reverse.
     A Gram is never factorised whole: the factors of its sparse part speed up the iteration.
     """
 
-    def __init__(self, matrix: Any, weights: Any, name: str):
-        """`weights` scales the rows to a unit diagonal."""
+    def __init__(self, matrix: Product, weights: sparse.sparray, name: str):
         self.name = name
         self.sizes = linalg.aslinearoperator(weights) @ linalg.aslinearoperator(abs(matrix))
         if isinstance(matrix, Gram):
@@ -40,7 +39,7 @@ class SparseSystem:
         self.factorise = self.lu_work <= QUICK_LU_WORK
 
     @cached_property
-    def factors(self) -> Any:
+    def factors(self) -> linalg.SuperLU:
         # These matrices need no pivoting, and minimum degree is slow on a crowded row.
         return linalg.splu(
             self.sparse_part[self.order][:, self.order].tocsc(),
@@ -50,7 +49,7 @@ class SparseSystem:
         )
 
     def guess(self, rhs: np.ndarray) -> np.ndarray | None:
-        """Where it converges at all, BiCGSTAB takes a quarter of the time of `solve`."""
+        """A start for `solve` by BiCGSTAB, which is four times as quick, or None if that fails."""
         if self.factorise or not rhs.any():
             return None
         size = np.abs(rhs).max()
@@ -94,7 +93,7 @@ class SparseSystem:
 
 
 def _band_order(matrix: sparse.csr_array) -> tuple[np.ndarray, bool, float]:
-    """A narrow-band order with crowded rows last, whether there are any, and its cost to LU."""
+    """A narrow-band order with crowded rows last; whether any are crowded; and LU's work in it."""
     pattern = sparse.csr_array(abs(matrix) + abs(matrix.T))
     degree = np.diff(pattern.indptr)
     crowded = degree > max(10 * np.median(degree), np.sort(degree)[-100])

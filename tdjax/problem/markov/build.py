@@ -1,7 +1,6 @@
 """From any source's raw outcomes to a checked chain and discount."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from tdjax.problem.markov.chain import Chain
 from tdjax.problem.model.episodes import with_episodes
 from tdjax.problem.model.outcomes import Outcomes, canonical
 from tdjax.problem.model.ratios import checked_ratios
-from tdjax.problem.model.states import States
+from tdjax.problem.model.states import StateOrLaw, States
 from tdjax.problem.model.validation import check_rows, checked_outcomes
 
 
@@ -21,24 +20,24 @@ def build_chain(
     name: str,
     normalize: bool = False,
     episodic: bool = False,
-    restart: Any = None,
+    restart: StateOrLaw | None = None,
     actions: Sequence[str] | None = None,
 ) -> Chain:
-    """`name` is the argument that messages blame, and `actions` are the names of any actions."""
+    """The checked chain of `raw`. Messages blame the argument `name`."""
     outcomes = checked_outcomes(raw, states, name, normalize)
     episodic = episodic or not outcomes.continues.all()
     check_rows(outcomes, states, name, episodic)
+    terminal, law = np.zeros(states.count, dtype=bool), None
     if episodic:
-        outcomes, terminal, restart = with_episodes(outcomes, states, restart, name)
-    else:
-        terminal = np.zeros(states.count, dtype=bool)
-        if restart is not None:
-            raise InputError("restart: only episodes restart. Pass episodic=True as well.")
+        outcomes, terminal, law = with_episodes(outcomes, states, restart, name)
+    elif restart is not None:
+        raise InputError("restart: only episodes restart. Pass episodic=True as well.")
     outcomes, merged = canonical(checked_ratios(outcomes, states), states.count)
-    return Chain(outcomes, states, read_only(terminal), restart, actions, merged)
+    return Chain(outcomes, states, read_only(terminal), law, actions, merged)
 
 
-def checked_gamma(gamma: Any, chain: Chain) -> float:
+def checked_gamma(gamma: float, chain: Chain) -> float:
+    """`gamma` as a float. It may be 1 only if every episode of `chain` ends."""
     try:
         value = float(gamma)
     except (TypeError, ValueError):

@@ -19,6 +19,11 @@ NEGLIGIBLE = 1e-290  # a smaller π counts as 0, since its products would underf
 
 
 class Chain:
+    """Checked outcomes, and all that follows from them alone. `MRP` documents the shared names.
+
+    `merged` holds the same outcomes, summed over their actions.
+    """
+
     def __init__(
         self,
         outcomes: Outcomes,
@@ -31,7 +36,7 @@ class Chain:
         self.outcomes, self.states = outcomes, states
         self.terminal, self.restart = terminal, restart
         self.actions = None if actions is None else tuple(actions)
-        self.merged = outcomes if merged is None else merged  # as seen by what ignores actions
+        self.merged = outcomes if merged is None else merged
 
     @cached_property
     def largest_reward(self) -> float:
@@ -128,7 +133,7 @@ class Chain:
             )
         moves = self.continuing[played][:, played]
         restart = np.zeros(len(played)) if self.restart is None else self.restart[played]
-        if self.period > 1:
+        if self.period > 1:  # Episodes of one length are periodic, so take the lazy chain's τ.
             moves, ending = (moves + sparse.eye_array(len(played))) / 2, ending / 2
         if len(played) <= mixing.DENSE_STATES:
             return mixing.dense_mixing(moves.toarray() + np.outer(ending, restart), pi)
@@ -151,6 +156,7 @@ class Chain:
             return None
 
     def _only_closed_class(self) -> np.ndarray:
+        """The states that the chain keeps visiting. Several closed classes have no single π."""
         closed, _, absorbing = self.classes
         problems, remedy = [], "Keep one class, or add transitions that join them."
         if len(closed) > 1:

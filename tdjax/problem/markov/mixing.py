@@ -67,9 +67,11 @@ class Deviation(NamedTuple):
 
     @property
     def mixed(self) -> bool:
+        """Whether d ≤ 1/4."""
         return self.log_norm <= -1 + 1e-12
 
     def closes_proof(self, tau: float) -> bool:
+        """Whether 2d ≤ 2^(−steps/τ) here, so that later steps need no check."""
         return self.steps > 0 and self.log_norm <= -self.steps / tau
 
 
@@ -115,6 +117,7 @@ def dense_mixing(P: np.ndarray, pi: np.ndarray) -> Mixing:
 
 
 def _first_mixed(start: Deviation, powers: list[Deviation]) -> int:
+    """t_mix, by bisection over the powers, of which only the last is mixed."""
     unmixed = start
     for power in reversed(powers[:-1]):
         trial = power if unmixed is start else unmixed.then(power)
@@ -139,7 +142,10 @@ def _scan(start: Deviation, powers: list[Deviation], least: float, slack: float)
 def scanned_mixing(
     advance: Callable[[np.ndarray], np.ndarray], pi: np.ndarray, entries: int
 ) -> Mixing:
-    """Follow every start state of a large chain that mixes fast, a few columns at a time."""
+    """Both mixing times of a large chain that mixes fast, by following every start state.
+
+    `advance` takes columns of laws one step on, at a cost of `entries` multiplications each.
+    """
     n = len(pi)
     horizon = int(SCAN_WORK / (n * (entries + 3 * n)))
     curves = []

@@ -38,6 +38,7 @@ def is_transposed(rows: np.ndarray, columns: np.ndarray) -> bool:
 
 
 def on_negative(row: np.ndarray, weight: np.ndarray) -> str:
+    """The remedy for weights of which some are negative or not finite."""
     if (np.abs(np.bincount(row, weight)) <= ROUNDING * np.bincount(row, np.abs(weight))).all():
         return (
             "Each row sums to 0, as the rates Q of a chain in continuous time do. Give the "

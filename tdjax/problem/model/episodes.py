@@ -1,19 +1,17 @@
 """Episodic tasks: which states are terminal, and where episodes begin."""
 
-from typing import Any
-
 import numpy as np
 
 from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError, warn
 from tdjax.problem.model.outcomes import Outcomes, canonical, select
-from tdjax.problem.model.states import States
+from tdjax.problem.model.states import StateOrLaw, States
 
 MAX_UNROLLED = 10_000_000
 
 
 def with_episodes(
-    outcomes: Outcomes, states: States, restart: Any, name: str
+    outcomes: Outcomes, states: States, restart: StateOrLaw | None, name: str
 ) -> tuple[Outcomes, np.ndarray, np.ndarray]:
     """The outcomes with their endings marked, the terminal states and the restart law."""
     terminal = terminal_states(outcomes, states.count)
@@ -51,7 +49,7 @@ def ending_at(outcomes: Outcomes, terminal: np.ndarray) -> Outcomes:
 
 
 def notice_unpaid_rewards(outcomes: Outcomes, terminal: np.ndarray, states: States) -> None:
-    """A goal's reward written on the goal itself is a common slip; a cost per step is not."""
+    """Warn of a reward for leaving a terminal state, unless every step pays the same."""
     unpaid = terminal[outcomes.source] & (outcomes.reward != 0)
     if unpaid.any() and np.ptp(outcomes.reward) > 0:
         named = states.names(np.unique(outcomes.source[unpaid]))
@@ -64,7 +62,7 @@ def notice_unpaid_rewards(outcomes: Outcomes, terminal: np.ndarray, states: Stat
 def skipping_terminal(
     law: np.ndarray, terminal: np.ndarray, states: States, name: str
 ) -> np.ndarray:
-    """A law of first states. An episode that begins in a terminal one has no step to take."""
+    """`law`, given that the state is not terminal: an episode there has no step to take."""
     if not law[~terminal].any():
         raise InputError(
             f"{name}: state {states.names(np.flatnonzero(law))} is terminal, so nothing happens "

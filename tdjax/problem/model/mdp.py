@@ -1,9 +1,10 @@
 """A Markov decision process under a policy, as a list of outcomes."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdjax.problem.arrays import is_pandas, real_array
 from tdjax.problem.errors import InputError
@@ -19,9 +20,11 @@ from tdjax.problem.model.sources import edge_rewards
 from tdjax.problem.model.states import States
 from tdjax.problem.model.validation import check_rows, rescaled
 
+Policy: TypeAlias = ArrayLike | str  # (S, A) probabilities, (S,) actions or "uniform"
+
 
 class Policies(NamedTuple):
-    """(S, A) probabilities."""
+    """The (S, A) probabilities of the actions under each policy."""
 
     behaviour: np.ndarray
     target: np.ndarray | None  # None if on-policy
@@ -34,13 +37,15 @@ class Choices(NamedTuple):
     actions: Sequence[str]
     possible: np.ndarray  # (S, A) bool: the pairs that have transitions
 
-    def policies(self, policy: Any, target_policy: Any, normalize: bool = False) -> Policies:
+    def policies(
+        self, policy: Policy, target_policy: Policy | None, normalize: bool = False
+    ) -> Policies:
         behaviour = self.table(policy, "policy", normalize)
         if target_policy is None:
             return Policies(behaviour, None)
         return Policies(behaviour, self.table(target_policy, "target_policy", normalize))
 
-    def table(self, policy: Any, name: str, normalize: bool) -> np.ndarray:
+    def table(self, policy: Policy, name: str, normalize: bool) -> np.ndarray:
         """(S, A) probabilities from "uniform", one action per state, or a table. Zero rows stay."""
         states, possible = self.states, self.possible
         n, actions = possible.shape
@@ -85,11 +90,11 @@ def numbered_actions(count: int) -> list[str]:
 
 
 def mdp_outcomes(
-    transitions: Any,
-    rewards: Any,
-    policy: Any,
-    target_policy: Any,
-    labels: Any,
+    transitions: ArrayLike,
+    rewards: ArrayLike,
+    policy: Policy,
+    target_policy: Policy | None,
+    labels: Collection[object] | None,
     normalize: bool,
     episodic: bool,
 ) -> tuple[Outcomes, Choices]:
@@ -133,7 +138,7 @@ def under_policies(
 ) -> Outcomes:
     """The outcomes of the behaviour, from those `listed` for each state and action.
 
-    `notice` asks for a warning if a terminal state has a reward.
+    With `absorbing_ends`, absorbing states are terminal, and `notice` warns if one has a reward.
     """
     (states, actions, _), (behaviour, target) = choices, policies
 
@@ -147,7 +152,7 @@ def under_policies(
     outcomes = taken._replace(probability=share[share > 0] * given)
     terminal = np.zeros(states.count, dtype=bool)
     if absorbing_ends:
-        terminal = _without_exit(listed, behaviour, states)
+        terminal = _terminal_in_mdp(listed, behaviour, states)
         if notice:
             notice_unpaid_rewards(outcomes, terminal, states)
         outcomes = ending_at(outcomes, terminal)
@@ -158,8 +163,11 @@ def under_policies(
     return with_ratios(outcomes, behaviour, target, terminal, states, actions)
 
 
-def _without_exit(listed: Outcomes, behaviour: np.ndarray, states: States) -> np.ndarray:
-    """A policy that walks into a wall for ever has not finished: no action may lead out."""
+def _terminal_in_mdp(listed: Outcomes, behaviour: np.ndarray, states: States) -> np.ndarray:
+    """Mark the states that no action leaves, or in which the behaviour takes none.
+
+    A policy that only walks into a wall has not finished, so every action counts.
+    """
     check_rows(listed, states, "transitions", episodic=True)
     exits = np.bincount(listed.source[listed.source != listed.target], minlength=states.count)
     terminal = (exits == 0) | (behaviour.sum(axis=1) == 0)
@@ -167,7 +175,7 @@ def _without_exit(listed: Outcomes, behaviour: np.ndarray, states: States) -> np
     return terminal
 
 
-def _by_state(table: Any, states: States, name: str) -> np.ndarray:
+def _by_state(table: ArrayLike, states: States, name: str) -> np.ndarray:
     if is_pandas(table) and table.ndim == 2 and table.columns.dtype.kind in "iu":
         table = table.sort_index(axis=1)  # numbered actions
-    return real_array(states.aligned(table, name), name)
+    return states.aligned(table, name)

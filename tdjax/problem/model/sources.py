@@ -1,11 +1,12 @@
 """Matrices and edge lists, each turned into an unchecked list of outcomes."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from tdjax.problem.algebra import MatrixLike, is_sparse
 from tdjax.problem.arrays import is_pandas, real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.model.outcomes import Outcomes
@@ -13,15 +14,16 @@ from tdjax.problem.model.states import States
 from tdjax.problem.model.validation import MAX_ACTIONS, MAX_PAIRS, check_size
 
 
-def matrix_outcomes(P: Any, rewards: Any, labels: Any, episodic: bool) -> tuple[Outcomes, States]:
-    if not sparse.issparse(P):
-        P = real_array(P, "P")
+def matrix_outcomes(
+    matrix: MatrixLike, rewards: MatrixLike, labels: Collection[object] | None, episodic: bool
+) -> tuple[Outcomes, States]:
+    P = matrix if is_sparse(matrix) else real_array(matrix, "P")
     if P.ndim != 2 or P.shape[0] != P.shape[1]:
         raise InputError(
             f"P: found shape {P.shape}. It must be square, with a row and a column for each state."
             + (" For an MDP, use MRP.from_mdp." if P.ndim == 3 else "")
         )
-    check_size(P.shape[0], P.nnz if sparse.issparse(P) else int(np.count_nonzero(P)), "P")
+    check_size(P.shape[0], P.nnz if is_sparse(P) else int(np.count_nonzero(P)), "P")
     states = States(P.shape[0], labels)
     edges = sparse.coo_array(P)
     source, target = edges.row.astype(np.int64), edges.col.astype(np.int64)
@@ -31,7 +33,11 @@ def matrix_outcomes(P: Any, rewards: Any, labels: Any, episodic: bool) -> tuple[
 
 
 def edge_rewards(
-    rewards: Any, source: np.ndarray, target: np.ndarray, states: States, episodic: bool = False
+    rewards: MatrixLike,
+    source: np.ndarray,
+    target: np.ndarray,
+    states: States,
+    episodic: bool = False,
 ) -> np.ndarray:
     """The reward of each edge, from a number, a vector paid on leaving, a matrix or "random"."""
     n = states.count
@@ -43,14 +49,13 @@ def edge_rewards(
         drawn = np.random.default_rng(0).uniform(size=n)[source]
         # Draw no reward that could never be paid.
         return drawn * np.isin(source, source[source != target]) if episodic else drawn
-    if sparse.issparse(rewards):
+    if is_sparse(rewards):
         if rewards.shape == (n, n):
             return real_array(sparse.csr_array(rewards)[source, target], "rewards")
-        if np.prod(rewards.shape) == n:
-            rewards = rewards.toarray()
-        else:
+        if np.prod(rewards.shape) != n:
             raise _wrong_rewards(rewards.shape, n)
-    table = real_array(states.aligned(rewards, "rewards"), "rewards")
+        rewards = rewards.toarray()
+    table = states.aligned(rewards, "rewards")
     if is_pandas(rewards) and table.shape == (n, n) and n > 1:
         table = table[:, states.order(rewards.columns, "rewards' columns")]
     if table.shape == (n, n):
@@ -73,8 +78,10 @@ def _wrong_rewards(shape: tuple[int, ...], n: int) -> InputError:
     )
 
 
-def listed_outcomes(given: Sequence[Any], n: Any, labels: Any) -> tuple[Outcomes, States]:
-    """An edge list, in the order of `Outcomes`. A column may be one value for all edges."""
+def listed_outcomes(
+    given: Sequence[ArrayLike], n: int | None, labels: Collection[object] | None
+) -> tuple[Outcomes, States]:
+    """From columns in the order of `Outcomes`' fields. A column may be one value for all edges."""
     size = np.size(given[0])
     columns = {}
     for name, value in zip(Outcomes._fields, given, strict=True):
@@ -88,9 +95,8 @@ def listed_outcomes(given: Sequence[Any], n: Any, labels: Any) -> tuple[Outcomes
         n = len(labels)
     for name, limit in (("source", n), ("target", n), ("continues", 2), ("action", MAX_ACTIONS)):
         column, top = columns[name], 2**53 if limit is None else limit
-        if (
-            bad := np.flatnonzero((column != np.floor(column)) | (column < 0) | (column >= top))
-        ).size:
+        is_bad = (column != np.floor(column)) | (column < 0) | (column >= top)
+        if (bad := np.flatnonzero(is_bad)).size:
             raise InputError(
                 f"{name}: entry {bad[0]} is {column[bad[0]]:g}. It must be a whole number from 0"
                 + (" up." if limit is None else f" to {limit - 1}.")

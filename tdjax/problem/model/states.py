@@ -1,22 +1,26 @@
 """Naming states in messages, and turning what a user says about states into arrays."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdjax.problem.arrays import is_pandas, real_array
 from tdjax.problem.errors import InputError, listing
 
 ROUNDING = 0.01 + 1e-9  # how far from 1 probabilities typed to two digits may sum
 
+# An index, a label or "uniform"; or probabilities, in the order of the states or by label.
+StateOrLaw: TypeAlias = ArrayLike | Mapping[str, float] | Mapping[int, float]
+
 
 class States:
     """The states of one model: how many, and what they are called."""
 
-    def __init__(self, count: int, labels: Iterable[Any] | None = None):
+    def __init__(self, count: int, labels: Iterable[object] | None = None):
         self.count = count
         self.given = None if labels is None else tuple(str(label) for label in labels)
         if self.given is None:
@@ -43,16 +47,16 @@ class States:
     def names(self, states: np.ndarray) -> str:
         return listing(states, self.name)
 
-    def find(self, label: Any, name: str) -> int:
+    def find(self, label: object, name: str) -> int:
         if str(label) not in self.index:
             raise InputError(
                 f"{name}: no state is called {label!r}. The states are {listing(self.labels)}."
             )
         return self.index[str(label)]
 
-    def order(self, index: Any, name: str) -> np.ndarray:
+    def order(self, index: Collection[object], name: str) -> np.ndarray:
         """For each state, its position in a pandas `index`, which must name every state once."""
-        if self._is_bare(index):
+        if self._is_default(index):
             return np.arange(self.count)
         found = np.array([self.find(label, name) for label in index], dtype=np.int64)
         times = np.bincount(found, minlength=self.count)
@@ -63,31 +67,31 @@ class States:
             )
         return np.argsort(found)
 
-    def _is_bare(self, index: Any) -> bool:
+    def _is_default(self, index: Collection[object]) -> bool:
         """Whether `index` is pandas' default, 0 to n − 1, and the states are called otherwise."""
         numbers = range(self.count)
         return list(index) == list(numbers) and any(str(i) not in self.index for i in numbers)
 
-    def aligned(self, value: Any, name: str) -> Any:
-        """A pandas object's rows as an array in the order of the states; anything else as it is."""
-        if not is_pandas(value):
-            return value
-        return real_array(value, name)[self.order(value.index, name)]
+    def aligned(self, value: object, name: str) -> np.ndarray:
+        """`value` as a float64 array. A pandas object's rows are put in the order of the states."""
+        array = real_array(value, name)
+        return array[self.order(value.index, name)] if is_pandas(value) else array
 
-    def law(self, choice: Any, name: str) -> np.ndarray:
+    def law(self, choice: StateOrLaw, name: str) -> np.ndarray:
         """The distribution meant by an index, a label, "uniform", a mapping or an array."""
         if isinstance(choice, str):
             if choice == "uniform" and choice not in self.index:
                 return np.full(self.count, 1 / self.count)
             by_number = choice.isdecimal() and choice not in self.index
             choice = int(choice) if by_number else self.find(choice, name)
-        partial = is_pandas(choice) and choice.ndim == 1 and len(choice) < self.count
-        if isinstance(choice, Mapping) or partial:
+        if isinstance(choice, Mapping) or (
+            is_pandas(choice) and choice.ndim == 1 and len(choice) < self.count
+        ):
             law = np.zeros(self.count)
             for label, weight in choice.items():
                 law[self.find(label, name)] += real_array(weight, name)
         else:
-            law = real_array(self.aligned(choice, name), name)
+            law = self.aligned(choice, name)
         if law.ndim == 0:
             if not (0 <= law < self.count and law == int(law)):
                 raise InputError(

@@ -32,7 +32,7 @@ def rescaled(
     describe: Callable[[int], str],
     normalize: bool,
 ) -> np.ndarray:
-    """`weight`, scaled to sum to 1 in each row. Only `normalize` excuses more than rounding."""
+    """`weight`, scaled to sum to 1 in each row. Without `normalize`, it must be close already."""
     if (bad := np.flatnonzero(~((weight >= 0) & (weight < np.inf)))).size:
         found = f"{name}: {describe(row[bad[0]])} holds {weight[bad[0]]:g}."
         raise InputError(f"{found} {advice.on_negative(row, weight)}")
@@ -49,7 +49,7 @@ def rescaled(
 
 
 def checked_outcomes(raw: Outcomes, states: States, name: str, normalize: bool) -> Outcomes:
-    """Possible outcomes only, each state's summing to 1. A state may still have none."""
+    """The outcomes that can happen, with each state's summing to 1. A state may have none."""
     check_size(states.count, len(raw.source), name)
     raw = select(raw, raw.probability != 0)
     for argument, values in ((name, raw.probability), ("rewards", raw.reward)):
@@ -77,10 +77,10 @@ def _refuse_transposed(raw: Outcomes, states: States, name: str) -> None:
 
 
 def check_rows(outcomes: Outcomes, states: States, name: str, episodic: bool) -> None:
-    """A state may lack a row only where episodes end, and not by a slip in its spelling."""
+    """Refuse a state without a row, unless episodes end there and it is no other's misspelling."""
     empty = np.flatnonzero(np.bincount(outcomes.source, minlength=states.count) == 0)
     if empty.size and states.given:
-        # Among terminal states, a slip shows as a twin that nothing leads to.
+        # If the rowless state may be terminal, suspect only a twin that nothing leads to.
         entered = np.bincount(outcomes.target, minlength=states.count) > 0
         others = [
             states.given[s] for s in np.unique(outcomes.source) if not episodic or not entered[s]

@@ -1,6 +1,7 @@
 """Transitions in an array, and which of its axes is which."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +15,14 @@ from tdjax.problem.readers.reading import Reading
 from tdjax.problem.readers.roles import role_of
 from tdjax.problem.readers.transitions import Transitions
 
+Axes = tuple[str, ...]  # the role of each axis: "from", "to" or "action"
+
 MATRIX, TRANSPOSED = ("from", "to"), ("to", "from")
 BY_ACTION = ("action", "from", "to")
 MDP_LAYOUTS = (("from", "action", "to"), BY_ACTION, ("from", "to", "action"))
 
 
-def parsed(layout: str | None) -> tuple[str, ...]:
+def parsed(layout: str | None) -> Axes:
     axes = tuple(str(role_of(axis)) for axis in layout.split(",")) if layout else ()
     if axes and sorted(axes) not in (sorted(MATRIX), sorted(BY_ACTION)):
         raise InputError(
@@ -33,18 +36,18 @@ def is_model(shape: tuple[int, ...]) -> bool:
     return len(shape) in (2, 3) and len(set(shape)) < len(shape)
 
 
-def is_by_action(found: Any) -> bool:
+def is_by_action(found: object) -> TypeGuard[list[sparse.sparray]]:
     """Whether this is a list with a sparse matrix for each action, as a cell array becomes."""
     return isinstance(found, list) and bool(found) and all(map(sparse.issparse, found))
 
 
-def fitting(shape: tuple[int, ...], layouts: Any = MDP_LAYOUTS) -> list[tuple[str, ...]]:
+def fitting(shape: tuple[int, ...], layouts: Iterable[Axes]) -> list[Axes]:
     """The layouts under which this shape has as many next states as states."""
     same_rank = (axes for axes in layouts if len(axes) == len(shape))
     return [axes for axes in same_rank if shape[axes.index("from")] == shape[axes.index("to")]]
 
 
-def read_array(found: Any, name: str, layout: tuple[str, ...]) -> Transitions:
+def read_array(found: object, name: str, layout: Axes) -> Transitions:
     if is_by_action(found):
         shape, entries = (len(found), *found[0].shape), sparse.coo_array(sparse.vstack(found))
         coords, weight = (*divmod(entries.row, shape[1]), entries.col), entries.data
@@ -75,14 +78,14 @@ def read_array(found: Any, name: str, layout: tuple[str, ...]) -> Transitions:
     if is_by_action(found):  # its cells say nothing of how an array of rewards is laid out
         moves = moves._replace(axes=moves.axes[1:])
     # In one order whatever the layout, so that sums round alike.
-    return moves if moves.action is None else moves.select(np.argsort(moves.law, kind="stable"))
+    return moves if moves.action is None else moves.select(np.argsort(moves.row, kind="stable"))
 
 
 def refuse_transposed(moves: Transitions, name: str, doubt: bool = False) -> None:
-    """Ask which way a matrix runs if its sums suggest it, or there is `doubt` that they leave."""
-    rows = np.bincount(moves.law, moves.weight, len(moves.states))
+    """Ask for `layout` if the sums suggest a transpose, or fail to settle a `doubt` of one."""
+    rows = np.bincount(moves.row, moves.weight, len(moves.states))
     turned = moves._replace(source=moves.target)
-    columns = np.bincount(turned.law, moves.weight, len(moves.states))
+    columns = np.bincount(turned.row, moves.weight, len(moves.states))
     settled = is_stochastic(rows) and not is_stochastic(columns)
     if is_transposed(rows, columns) or (doubt and not settled):
         swap = {"from": "to", "to": "from"}
@@ -95,16 +98,17 @@ def refuse_transposed(moves: Transitions, name: str, doubt: bool = False) -> Non
         )
 
 
-def _dense(found: Any) -> np.ndarray:
-    is_real = isinstance(found, np.ndarray) and found.dtype == float
-    return np.atleast_1d(found if is_real else real_array(found, "source"))
+def _dense(found: object) -> np.ndarray:
+    if isinstance(found, np.ndarray) and found.dtype == float:  # It needs no copy.
+        return np.atleast_1d(found)
+    return np.atleast_1d(real_array(found, "source"))
 
 
 def _read(
     coords: tuple[np.ndarray, ...],
     weight: np.ndarray,
     shape: tuple[int, ...],
-    axes: tuple[str, ...],
+    axes: Axes,
 ) -> Transitions:
     index = {axis: along.astype(np.int64) for axis, along in zip(axes, coords, strict=True)}
     size = dict(zip(axes, shape, strict=True))

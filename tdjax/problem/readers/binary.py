@@ -8,26 +8,31 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib import format as npy
 from scipy import sparse
 
+from tdjax.problem.algebra import Matrix, is_sparse
 from tdjax.problem.errors import InputError
 from tdjax.problem.model.validation import MAX_STATES
 from tdjax.problem.readers.cells import numbers
+from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.text import read_text
 
 MAX_ENTRIES = 250_000_000  # stored in one array: 2 GB of float64
 _MAT_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 _DECIMAL = r"-?+[0-9]++\.?+[0-9]*+(?:[eE][-+]?+[0-9]++)?+"
 
+Loaded: TypeAlias = Matrix | list[Matrix] | Sheet  # A list has a matrix for each action.
+
 
 class Stored(NamedTuple):
     """An array, or a table of cells, that is still in its file."""
 
     shape: tuple[int, ...]
-    load: Callable[[], Any]
+    load: Callable[[], Loaded]
     is_table: bool = False
 
 
@@ -40,6 +45,7 @@ def contents(path: Path) -> dict[str, Stored]:
 
 @contextmanager
 def refusing(path: Path) -> Iterator[None]:
+    """Turn any failure to parse `path` into an `InputError` that names it."""
     try:
         yield
     except InputError:
@@ -53,10 +59,10 @@ def refusing(path: Path) -> Iterator[None]:
 
 
 class _Refusal(Exception):
-    pass
+    """What is wrong with a file, before `refusing` adds its name."""
 
 
-def _load(path: Path, load: Callable[[], Any]) -> Any:
+def _load(path: Path, load: Callable[[], Any]) -> Loaded:
     with refusing(path):
         array = load()
         if isinstance(array, list):  # a MATLAB cell array: a matrix for each action
@@ -64,10 +70,10 @@ def _load(path: Path, load: Callable[[], Any]) -> Any:
         return _real(array)
 
 
-def _real(array: Any) -> Any:
+def _real(array: Matrix) -> Matrix:
     if array.dtype.kind not in "biuf":
         raise _Refusal(f"holds {array.dtype} values. They must be real numbers.")
-    if sparse.issparse(array):
+    if is_sparse(array):
         _check_size(array.nnz, array.shape)
         if hasattr(array, "check_format"):
             array.check_format()
@@ -86,11 +92,10 @@ def _check_size(entries: int, shape: tuple[int, ...] = ()) -> None:
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    formats = np.lib.format
-    old = formats.read_magic(file) == (1, 0)
-    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
-        file
+    read = (
+        npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     )
+    shape, _, dtype = read(file)
     return shape, dtype
 
 
@@ -105,7 +110,7 @@ def _read_npy(file: IO[bytes], size: int) -> np.ndarray:
     if (needed := math.prod(shape) * dtype.itemsize) > size - file.tell():
         raise EOFError(f"shape {shape} needs {needed:,} bytes, found {size - file.tell():,}")
     file.seek(0)
-    return np.lib.format.read_array(file, allow_pickle=False)
+    return npy.read_array(file, allow_pickle=False)
 
 
 def _npy(path: Path) -> dict[str, Stored]:
@@ -124,14 +129,13 @@ def _npz(path: Path) -> dict[str, Stored]:
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
-                    found[member.filename[:-4]] = Stored(
-                        _npy_header(file)[0], partial(load, member)
-                    )
-    if not {"format", "shape", "data"} <= found.keys():
+                    shape, _ = _npy_header(file)
+                found[member.filename.removesuffix(".npy")] = Stored(shape, partial(load, member))
+    if not {"format", "shape", "data"} <= found.keys():  # as `sparse.save_npz` writes
         return found
     for part in found.values():
         _check_size(math.prod(part.shape))
-    shape = tuple(found["shape"].load().tolist())
+    shape = tuple(np.asarray(found["shape"].load()).tolist())
     _check_size(0, shape)
     return {"": Stored(shape, partial(sparse.load_npz, path))}
 
@@ -139,7 +143,7 @@ def _npz(path: Path) -> dict[str, Stored]:
 def _mat(path: Path) -> dict[str, Stored]:
     from scipy.io import loadmat, matlab, whosmat
 
-    def load(name: str, shape: tuple[int, ...], kind: str) -> Any:
+    def load(name: str, shape: tuple[int, ...], kind: str) -> Matrix:
         _check_size(0 if kind in ("sparse", "logical") else math.prod(shape), shape)
         return loadmat(path, variable_names=[name], spmatrix=False)[name]
 
@@ -154,7 +158,7 @@ def _mat(path: Path) -> dict[str, Stored]:
     return found
 
 
-def _mat_parts(name: str, value: Any) -> dict[str, Stored]:
+def _mat_parts(name: str, value: np.ndarray) -> dict[str, Stored]:
     """The arrays in a struct's fields, or the matrices of a cell array as one."""
     if value.dtype.names and value.size == 1:
         parts = (_mat_parts(f"{name}.{field}", value[field].item()) for field in value.dtype.names)

@@ -49,7 +49,7 @@ def is_gap(cell: str) -> bool:
 
 def is_integer(cell: str) -> bool:
     """Whether the cell is written as an integer: 3, but not 3.0."""
-    return _INTEGER.fullmatch(cell.strip()) is not None
+    return cell.isdecimal() or _INTEGER.fullmatch(cell.strip()) is not None
 
 
 def is_total(name: str) -> bool:
@@ -58,18 +58,18 @@ def is_total(name: str) -> bool:
 
 def label(cell: object) -> str:
     """One spelling for a label, whatever its padding, its accents' encoding or its 3.0 for 3."""
-    text = unicodedata.normalize("NFC", str(cell).strip())
-    if (
-        not (text.isdigit() and text.isascii())
-        and _WHOLE.fullmatch(text)
-        and (exact := Decimal(text)) == int(exact)
-    ):
+    if (text := str(cell).strip()).isdigit() and text.isascii():
+        return text
+    if _WHOLE.fullmatch(text) and (exact := Decimal(text)) == int(exact):
         return str(int(exact))
-    return text
+    return unicodedata.normalize("NFC", text)
 
 
 def numbers(cells: np.ndarray, where: Callable[[int], str], commas: bool) -> np.ndarray:
-    """Read cells, with NaN for gaps. `where` locates the kth; `commas` says they are decimal."""
+    """The cells' numbers, with NaN for gaps.
+
+    `where(k)` names the kth cell in a message, and `commas` says that commas are decimal marks.
+    """
     if not commas:
         with suppress(ValueError, TypeError):
             return cells.astype(float)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
@@ -16,6 +18,8 @@ from tdjax.problem.readers.sheet import Sheet, from_frame, from_rows
 from tdjax.problem.readers.text import read_text, table
 
 Labels = Sequence[str] | None
+Json: TypeAlias = Any  # whatever `json.loads` returns
+_EDGE = ["from", "to", "probability"]
 
 
 def workbook(path: Path, states: Labels) -> dict[str, Stored]:
@@ -44,7 +48,7 @@ def json_file(path: Path, states: Labels) -> dict[str, Stored]:
     text = read_text(path)
     try:
         if path.suffix.lower() == ".jsonl":
-            value = [json.loads(line) for line in text.splitlines() if line.strip()]
+            value = [json.loads(line) for line in text.split("\n") if line.strip()]
         else:
             value = json.loads(text)
     except ValueError as error:
@@ -62,57 +66,76 @@ def json_file(path: Path, states: Labels) -> dict[str, Stored]:
     }
 
 
-def _content(value: Any, name: str, states: Labels) -> Any:
+def _content(value: Json, name: str, states: Labels) -> Sheet | np.ndarray:
     import pandas as pd
 
-    if not isinstance(value, dict):
-        if _is_array(value):
-            return real_array(value, name)
-        cells = [list(map(str, row)) if isinstance(row, list) else [str(row)] for row in value]
-        if not isinstance(value[0], dict):
-            return from_rows(table(name, enumerate(cells, 1), "\t"), states)
-        value = dict(enumerate(value))  # records
-    elif {"columns", "data"} <= value.keys():  # pandas' "split"
+    if _is_array(value):
+        return real_array(value, name)
+    if isinstance(value, dict) and {"columns", "data"} <= value.keys():  # pandas' "split"
         frame = pd.DataFrame(value["data"], value.get("index"), value["columns"])
         return from_frame(frame, name, states)
+    if not isinstance(value, dict) and not isinstance(value[0], dict):
+        cells = [list(map(str, row)) if isinstance(row, list) else [str(row)] for row in value]
+        return from_rows(table(name, enumerate(cells, 1), "\t"), states)
     if _depth(value) < 2:
         return from_frame(pd.Series(value, name="value"), name, states)
-    if _depth(value) > 2:
+    members = list(value.values()) if isinstance(value, dict) else value
+    if _depth(value) > 2 or len(set(map(type, members))) > 1:
+        found = f"is nested {_depth(value)} deep" if _depth(value) > 2 else "mixes kinds of rows"
         raise InputError(
-            f"{name} is nested {_depth(value)} deep, and does not say what each level is. Save a "
-            'list of records, such as {"state": 0, "action": 1, "next_state": 2, "probability": 1}.'
+            f"{name} {found}, and does not say what each level is. Save a list of records, such "
+            'as {"state": 0, "action": 1, "next_state": 2, "probability": 1}.'
         )
-    by_key = {key: pd.Series(each, dtype=object) for key, each in value.items()}
-    frame = pd.DataFrame(by_key)
-    keys, inner = set(map(label, frame.columns)), set(map(label, frame.index))
-    lists = isinstance(_first(value), list)
-    square = keys == inner or (lists and len(keys) == len(inner))
-    if states is None:
-        keys_are_rows = not _are_roles(keys) and (square or keys & inner or _are_roles(inner))
+    if isinstance(value, dict):
+        return _nested(value, name, states)
+    return from_frame(pd.DataFrame(members, dtype=object), name, states)
+
+
+def _nested(value: dict[str, Json], name: str, states: Labels) -> Sheet:
+    """The table in an object of objects or of lists. Its keys may be the rows or the columns."""
+    import pandas as pd
+
+    members = list(value.values())
+    are_lists, widths = isinstance(members[0], list), set(map(len, members))
+    keys = set(map(label, value))
+    inner = set(map(label, range(max(widths)) if are_lists else set().union(*members)))
+    is_full = widths == {len(inner)}
+    square = keys == inner or (are_lists and len(keys) == len(inner))
+    if states is not None:
+        keys_are_rows = not keys.isdisjoint(states)
     else:
-        keys_are_rows = keys.intersection(states)
-    sheet = from_frame(frame.T if keys_are_rows or 0 in value else frame, name, states)
+        keys_are_rows = not _are_roles(keys) and bool(square or keys & inner or _are_roles(inner))
+        is_sparse = keys_are_rows and not (is_full or are_lists)
+        if is_sparse and not any(map(role_of, inner - keys)):
+            return from_frame(pd.DataFrame(_edges(value), None, _EDGE, object), name, states)
+    frame = pd.DataFrame(members, index=list(value), dtype=object)
+    sheet = from_frame(frame if keys_are_rows else frame.T, name, states)
     # A person writes a matrix row by row, and pandas writes every cell, column by column.
     return replace(sheet, unoriented=square and bool(frame.notna().to_numpy().all()))
+
+
+def _edges(rows: dict[str, Json]) -> list[tuple[Json, ...]]:
+    """A sparse matrix's entries. An empty row gets a 0, so that its state keeps its place."""
+    return [(key, *entry) for key, row in rows.items() for entry in (row or {key: 0}).items()]
 
 
 def _are_roles(names: set[str]) -> bool:
     return {"from", "to"} <= set(map(role_of, names))
 
 
-def _first(value: Any) -> Any:
+def _first(value: Json) -> Json:
     return next(iter(value.values() if isinstance(value, dict) else value), None)
 
 
-def _shape(value: Any) -> tuple[int, ...]:
+def _shape(value: Json) -> tuple[int, ...]:
     return (len(value), *_shape(_first(value))) if isinstance(value, dict | list) else ()
 
 
-def _depth(value: Any) -> int:
+def _depth(value: Json) -> int:
     return len(_shape(value))
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: Json) -> bool:
     return (
         _is_array(_first(value)) if isinstance(value, list) else not isinstance(value, dict | str)
     )

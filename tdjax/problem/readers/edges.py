@@ -22,7 +22,7 @@ _FAILED_FORMULA = re.compile(r"#[A-Z/0]+[!?]|-?inf$")
 
 
 def read_list(sheet: Sheet, roles: dict[int, str]) -> Transitions:
-    """The moves in a table whose columns have these roles. No other column may matter."""
+    """The moves in a table whose columns have these roles. Any other that may matter is refused."""
     at = single(roles)
     at = {role: at[role] for role in _READ + ("unit", "time") * ("state" in at) if role in at}
     spare = [j for j in range(sheet.width) if j not in at.values()]
@@ -52,7 +52,7 @@ def read_list(sheet: Sheet, roles: dict[int, str]) -> Transitions:
 
 
 def _without_repeated_header(sheet: Sheet) -> Sheet:
-    """Files that were joined end to end have their header more than once."""
+    """The sheet without the copies of its header that come from joining files end to end."""
     if sheet.indexed or not sheet.header or sheet.width == 1 or not is_text(sheet.header[-1]):
         return sheet
     suspects = np.flatnonzero(sheet.body[:, -1] == sheet.header[-1]).tolist()
@@ -76,7 +76,7 @@ def _moves(sheet: Sheet, at: dict[str, int], reading: Reading) -> Transitions:
         moves = moves._replace(actions=actions, action=codes(taken, actions, sheet.name))
     if "probability" in at:
         weight = sheet.numbers([at["probability"]])[:, 0]
-        if (gap := harmful_gap(moves.law, weight, rows_may_be_empty=False)) is not None:
+        if (gap := harmful_gap(moves.row, weight, rows_may_be_empty=False)) is not None:
             raise sheet.gap(gap, at["probability"])
         moves = moves._replace(weight=np.where(np.isnan(weight), 0, weight))
     if "reward" in at:
@@ -97,6 +97,7 @@ def _of_each_move(sheet: Sheet, column: int, moves: Transitions) -> np.ndarray:
 
 
 def _without_next_state(sheet: Sheet, at: dict[str, int], rows: np.ndarray) -> list[int]:
+    """Those of `rows` whose next state is missing."""
     states = sheet.values(at["from"]) if rows.size else set()
     cells = zip(rows.tolist(), sheet.body[rows, at["to"]], strict=True)
     gaps = MISSING | {""}
@@ -106,7 +107,7 @@ def _without_next_state(sheet: Sheet, at: dict[str, int], rows: np.ndarray) -> l
 
 
 def _check_states(sheet: Sheet, moves: Transitions) -> None:
-    """Counts add up to a model whatever their labels, so a slip in one would pass unseen."""
+    """Refuse labels that look like slips. Counts make a model whatever their labels are."""
     words = [state for state in moves.states if not is_integer(state)]
     missing = [word for word in words if word.lower() in MISSING or _FAILED_FORMULA.match(word)]
     totals = [] if moves.is_counted else [*filter(is_total, words)]
@@ -159,7 +160,7 @@ def _is_probability(sheet: Sheet, column: int, moves: Transitions) -> bool:
         return False
     weight = sheet.numbers([column])[:, 0]
     flags = (weight == 0).any() and (weight % 1 == 0).all()
-    return not flags and bool(near(np.bincount(moves.law, weight)[moves.law]).all())
+    return not flags and bool(near(np.bincount(moves.row, weight)[moves.row]).all())
 
 
 def _unclaimed(sheet: Sheet, at: dict[str, int], columns: list[int], problem: str) -> InputError:

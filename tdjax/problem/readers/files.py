@@ -4,18 +4,21 @@ import math
 import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
+from tdjax.problem.algebra import MatrixLike
 from tdjax.problem.arrays import is_pandas
 from tdjax.problem.errors import InputError, listing
-from tdjax.problem.paths import user_path
+from tdjax.problem.paths import FilePath, user_path
 from tdjax.problem.readers import binary, documents
-from tdjax.problem.readers.binary import Stored
+from tdjax.problem.readers.binary import Loaded, Stored
 from tdjax.problem.readers.roles import keyword, role_of
 from tdjax.problem.readers.sheet import Sheet, from_frame, from_rows
 from tdjax.problem.readers.text import read_rows
+
+Source: TypeAlias = FilePath | MatrixLike  # a file, a part of one, a pandas object or an array
 
 # What the array or sheet for each argument is usually called.
 USUAL = {
@@ -33,11 +36,11 @@ class Wanted(NamedTuple):
     argument: str
     fits: Callable[[tuple[int, ...]], bool]
     purpose: str  # "rewards", or a key of USUAL
-    plausible: Callable[[Stored], bool] | None = None  # settles a tie
+    plausible: Callable[[Stored], bool] | None = None  # chooses between parts that fit
     names: Collection[str] = ()  # if any, only such a name picks one of several parts
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: object) -> TypeGuard[FilePath]:
     return isinstance(source, str | os.PathLike)
 
 
@@ -48,11 +51,11 @@ def purpose(name: str) -> str | None:
 
 
 def _word(name: str) -> str:
-    """A struct's field goes by its own name."""
+    """The keyword of a part's name, without that of any struct that it is a field of."""
     return keyword(name.rpartition(".")[2])
 
 
-def split(source: Any) -> tuple[Path, str | None]:
+def split(source: FilePath) -> tuple[Path, str | None]:
     """The file and the part that "model.npz:P" names. A colon may also be part of a path."""
     file, _, part = os.fspath(source).rpartition(":")
     if Path(file).suffix.lower() in _WITH_PARTS:
@@ -60,11 +63,11 @@ def split(source: Any) -> tuple[Path, str | None]:
     return user_path(source), None
 
 
-def is_matlab(source: Any) -> bool:
+def is_matlab(source: object) -> bool:
     return is_path(source) and split(source)[0].suffix.lower() == ".mat"
 
 
-def parts_of(source: Any, states: Sequence[str] | None = None) -> dict[str, Stored]:
+def parts_of(source: object, states: Sequence[str] | None = None) -> dict[str, Stored]:
     """The named arrays or sheets in the file that `source` refers to, if it is such a file."""
     path = split(source)[0] if is_path(source) else Path()
     if path.suffix.lower() not in _WITH_PARTS or not path.is_file():
@@ -73,13 +76,16 @@ def parts_of(source: Any, states: Sequence[str] | None = None) -> dict[str, Stor
 
 
 def load(
-    source: Any,
+    source: object,
     wanted: Wanted,
     states: Sequence[str] | None = None,
-    model: Any = None,
+    model: object = None,
     decimal_comma: bool = False,
 ) -> Any:
-    """A `Sheet` or an array. `source` may be the bare name of a part of the file `model`."""
+    """A file or a pandas object as a `Sheet` or an array. Anything else is returned unchecked.
+
+    `source` may be the bare name of a part of the file `model`.
+    """
     if is_pandas(source):
         return from_frame(source, wanted.argument, states)
     if not is_path(source):
@@ -102,6 +108,7 @@ def load(
 
 
 def catalogue(parts: dict[str, Stored]) -> str:
+    """The parts' names and shapes, for a message."""
     return listing([f"{name} {stored.shape}" for name, stored in parts.items()], most=20)
 
 
@@ -122,7 +129,9 @@ def _log(parts: dict[str, Stored], path: Path) -> Sheet | None:
     columns = {key: stored for key, stored in parts.items() if math.prod(stored.shape) == size}
     if len(columns) < 2 or size < 2:
         return None
-    body = np.column_stack([np.ravel(stored.load()).astype(object) for stored in columns.values()])
+    body = np.column_stack(
+        [np.asarray(stored.load(), object).ravel() for stored in columns.values()]
+    )
     return Sheet(str(path), list(columns), body, np.arange(1, size + 1))
 
 
@@ -135,7 +144,8 @@ def _only_one_called(wanted: Wanted, parts: dict[str, Stored], path: Path) -> St
     return parts[meant[0]]
 
 
-def _choose(parts: dict[str, Stored], name: str | None, path: Path, wanted: Wanted) -> Any:
+def _choose(parts: dict[str, Stored], name: str | None, path: Path, wanted: Wanted) -> Loaded:
+    """The part that is named, or else the only one that could be `wanted`."""
     if name is None and len(parts) == 1:
         return next(iter(parts.values())).load()
     if name and (named := _called(name, parts)):

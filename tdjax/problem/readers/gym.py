@@ -1,16 +1,19 @@
 """Gymnasium's tabular environments, which publish their transition table as `P`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tdjax.problem.errors import InputError
 from tdjax.problem.markov.classes import reachable
 from tdjax.problem.model.episodes import ending_at
-from tdjax.problem.model.mdp import Choices, numbered_actions
+from tdjax.problem.model.mdp import Choices, Policy, numbered_actions
 from tdjax.problem.model.outcomes import Outcomes
 from tdjax.problem.model.ratios import with_ratios
 from tdjax.problem.model.states import States
+
+if TYPE_CHECKING:
+    import gymnasium
 
 # Gymnasium's classes whose `step` and `reset` leave the model alone. Time limits are no part of it.
 TRANSPARENT = {
@@ -19,7 +22,9 @@ TRANSPARENT = {
 }
 
 
-def gym_outcomes(env: Any, policy: Any, target_policy: Any) -> tuple[Outcomes, np.ndarray, Choices]:
+def gym_outcomes(
+    env: Any, policy: Policy, target_policy: Policy | None
+) -> tuple[Outcomes, np.ndarray, Choices]:
     """The outcomes of `env` under `policy`, the law of its first state, and its choices."""
     name = env if isinstance(env, str) else type(getattr(env, "unwrapped", env)).__name__
     env = _make(env) if isinstance(env, str) else env
@@ -66,7 +71,7 @@ def gym_outcomes(env: Any, policy: Any, target_policy: Any) -> tuple[Outcomes, n
 
 
 def _wrapped_rewards(wrapper: Any, reward: np.ndarray) -> np.ndarray:
-    """Any other wrapper's code may be random or have a memory, which no table can show."""
+    """The rewards as `wrapper` passes them on. An unknown one may be random or have a memory."""
     kind = type(wrapper)
     if _in_gymnasium(kind) and kind.__name__ == "ClipReward":
         return wrapper.reward(reward)
@@ -80,8 +85,8 @@ def _wrapped_rewards(wrapper: Any, reward: np.ndarray) -> np.ndarray:
     return reward
 
 
-def _refuse_own_moves(env: Any) -> None:
-    """A subclass of one of Gymnasium's environments inherits a table that may not fit it."""
+def _refuse_own_moves(env: object) -> None:
+    """Refuse a subclass with its own moves, which the table that it inherits may not describe."""
     kind = type(env)
     if any(base.__module__.startswith("gymnasium.envs.") for base in kind.__mro__):
         for method in ("step", "reset"):
@@ -102,7 +107,7 @@ def _in_gymnasium(kind: type) -> bool:
     return kind.__module__.startswith("gymnasium.")
 
 
-def _make(name: str) -> Any:
+def _make(name: str) -> "gymnasium.Env":
     try:
         import gymnasium
     except ImportError:

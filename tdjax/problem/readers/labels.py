@@ -24,7 +24,7 @@ def numbered(count: int, first: int = 0) -> list[str]:
 
 
 def distinct(labels: Sequence[str]) -> list[str]:
-    """Numbers are sorted; names come in the order in which they first appear."""
+    """Each label once. Numbers are sorted, and names keep the order of their first appearance."""
     found = list(dict.fromkeys(labels))
     return sorted(found, key=int) if all(map(is_integer, found)) else found
 
@@ -59,6 +59,8 @@ def check_spelling(labels: Sequence[str], name: str) -> None:
 
 def respell(labels: Sequence[str], known: Sequence[str]) -> list[str]:
     """Spell labels as `known` does, where they differ from just one of those in case alone."""
+    if set(labels) <= set(known):
+        return list(labels)
     folded = Counter(name.casefold() for name in known)
     spelling = {name.casefold(): name for name in known if folded[name.casefold()] == 1}
     present = set(labels)
@@ -76,7 +78,7 @@ def check_distinct(labels: Sequence[str], name: str, axis: str, hint: str = "") 
 
 def order(labels: Sequence[str] | None, states: Sequence[str], name: str, axis: str) -> np.ndarray:
     """For each state, the position of its label. A default index stands for no labels."""
-    if labels is None:
+    if labels is None or list(labels) == list(states):
         return np.arange(len(states))
     check_distinct(labels, name, axis)
     position = {label: i for i, label in enumerate(respell(labels, states))}

@@ -1,4 +1,4 @@
-"""The course of a log: where its episodes end, and which row follows which."""
+"""The order of a log: where its episodes end, and which row follows which."""
 
 from dataclasses import replace
 

@@ -41,14 +41,16 @@ def label_column(sheet: Sheet) -> int | None:
     text = sheet.text if sheet.header else []
     corner = sheet.header and not text and (sheet.header[0] == "" or is_text(sheet.header[0]))
     for j in [0] if corner else text:
-        cells = [bare(label(cell)).casefold() for cell in sheet.sample(j)]
-        row_numbers = counts_from(cells) == 0 and len(sheet.body) >= sheet.width
+        labels = [label(cell) for cell in sheet.sample(j)]
+        cells = [bare(each).casefold() for each in labels]
+        row_numbers = counts_from(labels) == 0 and len(sheet.body) >= sheet.width
         if 2 * len(heads.intersection(cells)) >= len(set(cells)) and not row_numbers:
             return j
     return None
 
 
 def read_matrix(sheet: Sheet, said: dict[int, str], layout: tuple[str, ...] = ()) -> Transitions:
+    """The moves in a table with a column for each next state. `said` has the user's roles."""
     if layout not in ((), MATRIX, TRANSPOSED):
         raise InputError(f'layout: {sheet.name} is a table, so it is "from,to" or "to,from".')
     table, at = _split(sheet, said)
@@ -128,7 +130,7 @@ def _without_margins(table: Table) -> Table:
             table = table._replace(data=table.data[:-1])
     known = set(heads)
     # A footnote, or the name that pandas gives the rows, has a line with nothing else in it.
-    unknown = (i for i, row in enumerate(rows) if table.heads and row not in known)
+    unknown = (i for i, row in enumerate(rows) if sheet.header and row not in known)
     drop = [i for i in unknown if not any(str(c).strip() for c in sheet.body[i, table.data])]
     if rows and is_total(rows[-1]) and rows[-1] not in (table.heads or rows):
         sheet.notice("the last row, which holds totals")
@@ -180,7 +182,7 @@ def _reward_column(
 ) -> int | None:
     """Of the columns that have no row, the one that holds rewards, if any.
 
-    Another is a terminal state only if nothing else explains it.
+    Any other such column is a terminal state, unless it may hold totals or sample sizes.
     """
     extra, sums = [k for k, head in enumerate(heads) if head in rowless], np.nansum(values, axis=1)
     complete = advice.is_stochastic(sums)

@@ -1,7 +1,5 @@
 """A chain from a matrix, an edge list, a log or an MDP, with its rewards and policies."""
 
-from typing import Any
-
 import numpy as np
 
 from tdjax.problem.errors import InputError, warn
@@ -10,11 +8,11 @@ from tdjax.problem.markov.chain import Chain
 from tdjax.problem.model.mdp import Choices, Policies, under_policies
 from tdjax.problem.model.outcomes import Outcomes
 from tdjax.problem.model.ratios import UnbalancedRatios
-from tdjax.problem.model.states import States
+from tdjax.problem.model.states import StateOrLaw, States
 from tdjax.problem.model.validation import check_rows
 from tdjax.problem.readers import arrays, files, roles
 from tdjax.problem.readers.binary import Stored
-from tdjax.problem.readers.files import Wanted
+from tdjax.problem.readers.files import Source, Wanted
 from tdjax.problem.readers.logs import FLAGS
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.policies import read_policy
@@ -26,14 +24,14 @@ from tdjax.problem.readers.transitions import Transitions
 
 
 def read_chain(
-    source: Any,
-    rewards: Any,
+    source: Source,
+    rewards: Source | None,
     *,
     normalize: bool,
     episodic: bool,
-    restart: Any,
-    policy: Any = None,
-    target_policy: Any = None,
+    restart: Source | StateOrLaw | None,
+    policy: Source | None = None,
+    target_policy: Source | None = None,
     columns: roles.Columns | None = None,
     layout: str | None = None,
     first_action: int | None = None,
@@ -81,7 +79,9 @@ def read_chain(
     return chain, reading
 
 
-def _check_policies(policy: Any, target_policy: Any, moves: Transitions) -> None:
+def _check_policies(
+    policy: Source | None, target_policy: Source | None, moves: Transitions
+) -> None:
     if moves.action is None:
         for name, given in (("policy", policy), ("target_policy", target_policy)):
             if given is not None:
@@ -113,28 +113,28 @@ def _on_ratios(moves: Transitions) -> str:
 
 
 def _ignoring_ratios(moves: Transitions) -> str:
-    """The `columns` that read the source as it was read, but for its ratios."""
+    """The `columns` option that would read the source as now, but without its ratios."""
     kept = {role: column for role, column in moves.reading.roles.items() if role != "ratio"}
     return roles.option(kept)
 
 
 def _policies(
-    policy: Any,
-    target_policy: Any,
+    policy: Source | None,
+    target_policy: Source | None,
     inputs: PerState,
     moves: Transitions,
     states: States,
     normalize: bool,
 ) -> tuple[Choices, Policies]:
     shape = states.count, len(moves.actions)
-    seen = np.bincount(moves.law, np.abs(moves.weight), shape[0] * shape[1]).reshape(shape)
+    seen = np.bincount(moves.row, np.abs(moves.weight), shape[0] * shape[1]).reshape(shape)
     choices = Choices(states, moves.actions, seen != 0)
     if policy is None:
         logged = ' Pass policy="logged" for the frequencies in the log.' * moves.is_counted
         warn(f'The model is an MDP, so policy="uniform" is assumed.{logged}')
         policy = "uniform"
 
-    def table(given: Any, name: str) -> np.ndarray:
+    def table(given: Source, name: str) -> np.ndarray:
         if not (isinstance(given, str) and given == "logged"):
             read = read_policy(given, inputs, name, one_of_two=target_policy is not None)
             return choices.table(read, name, normalize)
@@ -148,7 +148,7 @@ def _policies(
 
 
 def _check_endings(listed: Outcomes, states: States, name: str, flagged: bool) -> None:
-    """A log may simply stop in a state, so one without a row is not taken to be terminal."""
+    """Refuse a state that is entered and never left: a log may simply stop there."""
     left = np.bincount(listed.source, minlength=states.count) > 0
     if (stuck := np.unique(listed.target[listed.continues & ~left[listed.target]])).size:
         check_rows(listed, states, name, episodic=True)

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.algebra import Matrix
 from tdjax.problem.algebra.linear import dense
 from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.states import StateOrLaw
 from tdjax.problem.readers import files
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import TRUTH, is_integer, is_text
-from tdjax.problem.readers.files import Wanted
+from tdjax.problem.readers.files import Source, Wanted
 from tdjax.problem.readers.labels import (
     codes,
     counts_from,
@@ -34,7 +36,7 @@ class PerState:
     """Reads the inputs that go with one model."""
 
     states: Sequence[str]
-    model: Any = None  # its file, where bare names are looked up
+    model: object = None  # its file, where bare names are looked up
     actions: Sequence[str] = ()
     decimal_comma: bool = False  # whether the model's file writes 1,5 for 1.5
     first_action: int | None = None
@@ -57,7 +59,7 @@ class PerState:
         return codes
 
     def action_codes(self, chosen: Sequence[str], name: str, written: bool = True) -> np.ndarray:
-        """The position of each action. A table that is `written` out may use the model's labels."""
+        """Each action's position. Numbers `written` in a table may be the model's labels."""
         actions, given = self.actions, set(chosen)
         own_labels = counts_from(actions) != 0
         if not all(map(is_integer, given)) or (written and own_labels and given <= set(actions)):
@@ -75,7 +77,8 @@ class PerState:
                 )
         return codes(chosen, numbered(len(actions), first or 0), name)
 
-    def law(self, source: Any, argument: str) -> Any:
+    def law(self, source: object, argument: str) -> StateOrLaw | None:
+        """The (n,) law in a file or a Series. A state, or None, is returned as it is."""
         if isinstance(source, str) and (
             source in ("uniform", "stationary") or source in self.states or source.isdecimal()
         ):
@@ -97,7 +100,7 @@ class PerState:
             return np.bincount(self.state_codes(rows, found.name), weights, n)
         return self.weights(table, None).ravel()
 
-    def features(self, source: Any) -> Any:
+    def features(self, source: Source) -> Matrix:
         n = len(self.states)
         wanted = Wanted("features", lambda shape: shape[-2:-1] == (n,), "features")
         found = self.load(source, wanted)
@@ -114,7 +117,7 @@ class PerState:
             )
         return found
 
-    def load(self, source: Any, wanted: Wanted) -> Any:
+    def load(self, source: object, wanted: Wanted) -> Any:
         return files.load(source, wanted, self.states, self.model, self.decimal_comma)
 
     def table(self, sheet: Sheet, columns: Sequence[str], only: int | None) -> Table:
@@ -123,13 +126,14 @@ class PerState:
         return table if only is None or only not in table.data else table._replace(data=[only])
 
     def places(self, table: Table, columns: Sequence[str] | None) -> np.ndarray:
+        """The `places` of a table's numbers, in the order of the states and of `columns`."""
         unnamed = columns is self.actions and counts_from(self.actions) == 0
         if unnamed and all(map(is_text, table.heads or ())):
             columns = None  # the model does not name its actions
         return aligned(table, self.states, columns)
 
     def weights(self, table: Table, columns: Sequence[str] | None) -> np.ndarray:
-        """Probabilities, in which a gap is 0: their sums are checked later."""
+        """A table's probabilities, with 0 for a gap. Their sums are checked later."""
         values = np.zeros(table.sheet.body.shape)
         values[:, table.data] = table.sheet.numbers(table.data)
         places = self.places(table, columns)

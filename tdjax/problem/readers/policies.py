@@ -3,16 +3,16 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from tdjax.problem.algebra.linear import dense
 from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
+from tdjax.problem.model.mdp import Policy
 from tdjax.problem.readers import files, roles
 from tdjax.problem.readers.cells import label
-from tdjax.problem.readers.files import Wanted
+from tdjax.problem.readers.files import Source, Wanted
 from tdjax.problem.readers.labels import check_distinct, quoted
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.sheet import Sheet
@@ -24,10 +24,10 @@ OWN_NAMES = {
 }
 
 
-def read_policy(source: Any, inputs: PerState, argument: str, one_of_two: bool) -> Any:
+def read_policy(source: Source, inputs: PerState, argument: str, one_of_two: bool) -> Policy:
     """The probabilities (S, A) of the actions, the (S,) positions of actions, or "uniform".
 
-    If it is `one_of_two`, the file may hold the other policy too, and must show which is which.
+    With `one_of_two`, the file may hold the other policy too, and must show which is which.
     """
     if isinstance(source, str) and source == "uniform":
         return source
@@ -57,7 +57,7 @@ def _called(sheet: Sheet, names: Collection[str], actions: Collection[str]) -> l
 
 
 def _without_the_other(sheet: Sheet, own: Collection[str], actions: Collection[str]) -> Sheet:
-    """If a table names both policies, only one of them is wanted."""
+    """The sheet without the other policy's column, if it names both."""
     others = _called(sheet, {*chain(*OWN_NAMES.values())} - {*own}, actions)
     if not (sheet.header and others and _called(sheet, own, actions)):
         return sheet
@@ -94,7 +94,7 @@ def _columns(sheet: Sheet, inputs: PerState, own: Collection[str]) -> dict[str, 
 
 
 def _from_actions(sheet: Sheet, inputs: PerState, at: Mapping[str, int]) -> np.ndarray:
-    """From rows of a state and an action, and perhaps its probability."""
+    """The policy in rows of a state, an action and perhaps its probability."""
     actions, column = inputs.actions, at["action"]
     taken = inputs.action_codes(labels := sheet.labels(column), sheet.name)
     if {"from", "probability"} <= at.keys():

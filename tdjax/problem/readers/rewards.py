@@ -1,11 +1,10 @@
 """Rewards from another file or array, as the reward of each of a model's transitions."""
 
 import re
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from tdjax.problem.algebra import is_sparse
 from tdjax.problem.algebra.linear import dense
 from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
@@ -14,7 +13,7 @@ from tdjax.problem.model.states import States
 from tdjax.problem.readers import arrays, files
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import is_text, number
-from tdjax.problem.readers.files import Wanted
+from tdjax.problem.readers.files import Source, Wanted
 from tdjax.problem.readers.labels import quoted
 from tdjax.problem.readers.per_state import PerState
 from tdjax.problem.readers.sheet import Sheet
@@ -31,7 +30,7 @@ class MissingRewards(InputError):
 
 
 def read_rewards(
-    source: Any, inputs: PerState, moves: Transitions, episodic: bool
+    source: Source | None, inputs: PerState, moves: Transitions, episodic: bool
 ) -> tuple[np.ndarray, str]:
     """The reward of each transition, and in words what it depends on."""
     n = len(moves.states)
@@ -57,6 +56,7 @@ def read_rewards(
 
 
 def _own(inputs: PerState) -> str:
+    """The name of the rewards in the model's own file."""
     parts = files.parts_of(inputs.model)
     if len(named := [name for name in parts if files.purpose(name) == "rewards"]) == 1:
         return named[0]
@@ -66,10 +66,10 @@ def _own(inputs: PerState) -> str:
     )
 
 
-def _index(moves: Transitions, keys: Keys) -> tuple[Any, ...]:
-    return tuple(
-        {"from": moves.source, "action": moves.action, "to": moves.target}[k] for k in keys
-    )
+def _index(moves: Transitions, keys: Keys) -> tuple[np.ndarray, ...]:
+    """Each move's place along the axes `keys`."""
+    along = {"from": moves.source, "action": np.asarray(moves.action), "to": moves.target}
+    return tuple(along[key] for key in keys)
 
 
 def _sizes(moves: Transitions, keys: Keys) -> tuple[int, ...]:
@@ -81,7 +81,7 @@ def _pair(moves: Transitions) -> Keys:
     return tuple(axis for axis in moves.axes if axis != "action") or arrays.MATRIX
 
 
-def _from_array(found: Any, moves: Transitions) -> tuple[np.ndarray, Keys]:
+def _from_array(found: object, moves: Transitions) -> tuple[np.ndarray, Keys]:
     n, actions = len(moves.states), len(moves.actions)
     if arrays.is_by_action(found) and len(found) == actions:
         reward = np.zeros(len(moves.source))
@@ -90,7 +90,7 @@ def _from_array(found: Any, moves: Transitions) -> tuple[np.ndarray, Keys]:
             of_action = moves.select(taken)._replace(actions=(), action=None)
             reward[taken], keys = _from_array(matrix, of_action)
         return reward, ("action", *keys)
-    table = found if sparse.issparse(found) else real_array(found, "rewards")
+    table = found if is_sparse(found) else real_array(found, "rewards")
     if actions and table.shape == (n, actions):
         return dense(table)[moves.source, moves.action], ("from", "action")
     layouts = dict.fromkeys([moves.axes, *arrays.MDP_LAYOUTS] if table.ndim == 3 else [])
@@ -153,7 +153,7 @@ def _roles(sheet: Sheet, moves: Transitions) -> dict[int, str]:
 def _refuse_stray(
     sheet: Sheet, roles: dict[int, str], moves: Transitions, spare: list[int]
 ) -> None:
-    """An unread column of states, actions or flags may say when a reward is paid."""
+    """Refuse an unread column of states, actions or flags, which may say when a reward is paid."""
     labels = {*moves.states, *moves.actions}
     for j in spare:
         if roles.get(j) not in _HARMLESS and (roles.get(j) or sheet.values(j) <= labels):
@@ -167,7 +167,7 @@ def _refuse_stray(
 def _from_list(
     sheet: Sheet, at: dict[str, int], keys: Keys, moves: Transitions, inputs: PerState
 ) -> np.ndarray:
-    """A row for each case that pays; the others pay 0."""
+    """The moves' rewards, from a row for each case that pays. The other cases pay 0."""
     spare = [j for j in sheet.named if j not in map(at.get, keys)]
     values = [at["reward"]] if "reward" in at else [j for j in spare if j not in sheet.text]
     if len(values) != 1 or ("action" in keys and not moves.actions):

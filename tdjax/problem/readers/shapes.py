@@ -19,7 +19,7 @@ _USUAL_ORDER = ("from", "to", "probability", "reward")
 def read_table(
     sheet: Sheet, columns: Columns | None, layout: tuple[str, ...], normalize: bool
 ) -> Transitions:
-    """By what the user says, or else by the names in the header, or else by the shape."""
+    """The moves in a table, read as the user says, or else by its header, or else by its shape."""
     pairs = names.pairs(columns)
     said = names.located(pairs, sheet.header or [""] * sheet.width, numbers=not sheet.indexed)
     roles = names.known(sheet.header or (), said)
@@ -46,7 +46,7 @@ def _by_shape(
 ) -> Transitions:
     columns = [j for j in sheet.named if j not in said]
     square = _is_square(sheet, columns)
-    telling = sum(len(sheet.names[j]) > 2 for j in roles) > 1  # single letters may well be states
+    telling = sum(len(sheet.names[j]) > 2 for j in roles) > 1  # Single letters may be states.
     if square and not _may_be_list(sheet, columns, telling):
         return read_matrix(sheet, said)
     nameless = not sheet.header or counts_from([sheet.header[j] for j in columns]) == 0
@@ -88,7 +88,7 @@ def _is_square(sheet: Sheet, columns: list[int]) -> bool:
 
 
 def _may_be_list(sheet: Sheet, columns: list[int], telling: bool) -> bool:
-    """Whether a square of numbers could as well be a short list, as `telling` names suggest."""
+    """Whether a square of numbers may be a short list, as `telling` role names suggest."""
     if not telling and not (3 <= len(columns) <= 4 and _label_kind(sheet, columns)):
         return False
     block = columns[-len(sheet.body) :]

@@ -1,9 +1,9 @@
 """Any table as one thing: a header, if there is one, above a block of cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -20,25 +20,29 @@ from tdjax.problem.readers.cells import (
 )
 from tdjax.problem.readers.labels import counts_from, numbered
 from tdjax.problem.readers.roles import role_of
-from tdjax.problem.readers.text import Rows
+from tdjax.problem.readers.text import Row, Rows
 
-_SAMPLE = 50
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SAMPLE = 50  # rows that are enough to see what a column holds
 _KEEP_NA = " pandas.read_csv keeps a state called NA if given keep_default_na=False."
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`header` has "" above row labels that have no name. `lines` numbers a file's rows."""
+    """A table's cells, as text or as a DataFrame's objects, with what messages need to find one."""
 
     name: str
-    header: list[str] | None
+    header: list[str] | None  # "" above row labels that have no name
     body: np.ndarray
-    lines: Sequence[int] | np.ndarray
+    lines: Sequence[int] | np.ndarray  # each row's line in the file
     delimiter: str = ","
-    above: Sequence[str] = ()  # as in `Rows`
-    blank: Sequence[int] = ()
+    above: Sequence[str] = ()  # the comment or title just above the table
+    blank: Sequence[int] = ()  # the lines whose cells are all empty
     indexed: bool = False  # a DataFrame, whose first column is its index
-    unoriented: bool = False  # whether the source leaves open which way is rows
+    unoriented: bool = False  # whether its rows may be the source's columns
+    _spelled: dict[int, dict[object, str]] = field(default_factory=dict, init=False)
 
     @property
     def width(self) -> int:
@@ -66,6 +70,7 @@ class Sheet:
         return np.arange(self.body.size).reshape(self.body.shape)
 
     def where(self, row: int, column: int) -> str:
+        """A cell's place, in the words of a message."""
         named = self.header and self.header[column]
         place = f"{self.name}, {'row' if self.indexed else 'line'} {self.lines[row]}, column "
         return place + (f'"{named}"' if named else str(column + 1))
@@ -93,13 +98,14 @@ class Sheet:
         return [str(cell) for cell in self.body[:_SAMPLE, column]]
 
     def values(self, column: int) -> set[str]:
-        return set(map(label, set(self.body[:, column].tolist())))
+        """The distinct labels in a column."""
+        return set(self._spellings(column).values())
 
     def labels(
         self, column: int, remedy: str = "Give every row one, and delete subtotals"
     ) -> list[str]:
-        cells = self.body[:, column].tolist()
-        spelled = {cell: label(cell) for cell in set(cells)}
+        """The label in each row of a column. None may be missing."""
+        cells, spelled = self.body[:, column].tolist(), self._spellings(column)
         for cell, text in spelled.items():
             if not text or cell is None or cell != cell:
                 place, hint = self.where(cells.index(cell), column), _KEEP_NA * self.indexed
@@ -124,6 +130,7 @@ class Sheet:
         return found
 
     def gap(self, row: int, column: int) -> InputError:
+        """The error for a cell that needs a number and has none."""
         cell = str(self.body[row, column]).strip()
         found = f'"{cell}" is not a number' if cell else "the cell is empty"
         return InputError(
@@ -133,8 +140,16 @@ class Sheet:
     def notice(self, what: str) -> None:
         warn(f"{self.name}: left out {what}.")
 
+    def _spellings(self, column: int) -> dict[object, str]:
+        """The label of each distinct cell in a column."""
+        if column not in self._spelled:
+            self._spelled[column] = {c: label(c) for c in dict.fromkeys(self.body[:, column])}
+        return self._spelled[column]
 
-def from_frame(frame: Any, name: str, states: Sequence[str] | None = None) -> Sheet:
+
+def from_frame(
+    frame: "pd.DataFrame | pd.Series", name: str, states: Sequence[str] | None = None
+) -> Sheet:
     """A pandas DataFrame or Series, laid out as `to_csv` would write it."""
     if frame.ndim == 1:
         frame = frame.to_frame()
@@ -150,7 +165,7 @@ def from_frame(frame: Any, name: str, states: Sequence[str] | None = None) -> Sh
 
 
 def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
-    """Tell the header from the data. `states` is None for the model, which defines them."""
+    """A sheet with its header told from its data. `states` is None while the model is read."""
     first, rest = rows.cells[0], rows.cells[1:]
     if rest and len(first) < len(rest[0]):
         first = _widened(rows)
@@ -176,11 +191,11 @@ def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
     return replace(sheet, body=sheet.body[:, : max(used[-1] + 1, square * (square <= sheet.width))])
 
 
-def _widened(rows: Rows) -> list[str]:
-    """A header that is one cell short: R writes none above the row labels."""
+def _widened(rows: Rows) -> Row:
+    """The header with its one missing cell put back: R writes none above the row labels."""
     first, rest = rows.cells[0], rows.cells[1:]
     if not any(row[-1].strip() for row in rest):
-        return [*first, ""]
+        return (*first, "")
     side = [row[0] for row in rest]
     cut = rows.delimiter == "," and all(is_integer(row[-2]) and row[-1].isdigit() for row in rest)
     if len(set(side)) < len(side) or (cut and not set(side) <= set(first)):
@@ -188,11 +203,11 @@ def _widened(rows: Rows) -> list[str]:
             f"{rows.name}, line {rows.lines[0]}: {len(first)} names stand above {len(first) + 1} "
             "columns. Name every column, and write any decimal commas as points."
         )
-    return ["", *first]
+    return ("", *first)
 
 
 def _ends_with_totals(sheet: Sheet, states: Sequence[str] | None) -> bool:
-    """Whether the last row is called a total, and no state is. Matrices see to their own."""
+    """Whether the last row is called a total, and no state or column has that name."""
     last = [label(cell) for cell in sheet.body[-1]] if len(sheet.body) > 1 else [""]
     name = next(filter(is_total, (last[0], last[-1])), None)
     if name is None or name in (states or sheet.header or ()):

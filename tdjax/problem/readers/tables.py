@@ -46,6 +46,7 @@ def split(sheet: Sheet, known: Collection[str], first_is_labels: bool, notes: bo
     named = [j for j in named if sheet.kind(j) != "numbers"]
 
     def merit(j: int) -> tuple[bool, int]:
+        """How well a column would do as the row labels."""
         shared = len(sheet.values(j).intersection(known))
         return role_of(sheet.names[j]) == "from" and (shared > 0 or not text), shared
 
@@ -74,7 +75,7 @@ def by_state(sheet: Sheet, states: Sequence[str], widths: Collection[int] | None
             )
         table = split(sheet, states, sheet.width - 1 in widths and sheet.holds_integers(0))
     else:
-        numbered = counts_from(sorted(states, key=lambda state: (len(state), state))) is not None
+        numbered = counts_from(sorted(sorted(states), key=len)) is not None
         table = split(sheet, states, keys and not numbered, notes=widths is not None)
         if table.key is None and sheet.width > 1 and (widths is None or sheet.width - 1 in widths):
             _refuse_state_numbers(sheet, states)
@@ -103,7 +104,7 @@ def _refuse_row_numbers(sheet: Sheet) -> None:
 
 
 def _refuse_state_numbers(sheet: Sheet, states: Sequence[str]) -> None:
-    """A column that was read as data could as well say which state a row is for."""
+    """Refuse a column that was read as data, but could as well say which state a row is for."""
     if (sheet.header and not is_text(sheet.header[0])) or len(sheet.body) != len(states):
         return
     for j in filter(sheet.holds_integers, range(sheet.width) if sheet.header else [0]):
@@ -122,7 +123,7 @@ def _refuse_state_numbers(sheet: Sheet, states: Sequence[str]) -> None:
 def aligned(
     table: Table, states: Sequence[str], columns: Sequence[str] | None = None
 ) -> np.ndarray:
-    """The places of the table's cells, with rows in the order of `states`, and so `columns`."""
+    """The `places` of the table's numbers, in the order of `states` and of `columns`."""
     sheet, rows, heads = table.sheet, table.rows, table.heads
     places, name = sheet.places[:, table.data], sheet.name
     if rows is None and sheet.blank and len(places) + len(sheet.blank) == len(states):

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import zip_longest
 from pathlib import Path
@@ -26,14 +26,17 @@ _BRACKETED = re.compile(  # P = [1 0; 0 1]; or array([[1, 0], [0, 1]], dtype=flo
 _FACTOR = re.compile(r"^ *(1\.0+e[-+]\d+) +\* *$", re.MULTILINE)
 _BLOCK = re.compile(r"^ *Columns? \d+.*$", re.MULTILINE)
 
+# The garbage collector skips tuples of text. Scanning lists would double the time to read a file.
+Row = tuple[str, ...]
+
 
 class Rows(NamedTuple):
     """Rows of equal width, except that a header may lack the cell above the row labels."""
 
     name: str
-    cells: list[list[str]]
+    cells: list[Row]
     lines: list[int]
-    above: list[str]  # the comment or title just above, where NumPy and SNAP put a header
+    above: Sequence[str]  # the comment or title just above, where NumPy and SNAP put a header
     blank: list[int]  # the lines of a row's width whose cells are all empty
     delimiter: str
 
@@ -72,13 +75,13 @@ def read_rows(path: Path, decimal_comma: bool = False) -> Rows:
 
 
 def table(name: str, numbered: Iterable[tuple[int, list[str]]], delimiter: str) -> Rows:
-    """The table among rows of cells that come with their line numbers."""
+    """The table in rows of cells and their line numbers, without titles and empty rows."""
     cells, lines, blank = [], [], []
-    for line, row in numbered:
-        if any(map(str.strip, row)):
-            cells.append(row)
+    for line, found in numbered:
+        if any(map(str.strip, found)):
+            cells.append(tuple(found))
             lines.append(line)
-        elif row and delimiter != " ":
+        elif found and delimiter != " ":
             blank.append(line)
     if not cells:
         raise InputError(f"{name} is empty. It must hold a table of numbers.")
@@ -87,7 +90,7 @@ def table(name: str, numbered: Iterable[tuple[int, list[str]]], delimiter: str) 
     start = _start(cells[:_SAMPLE], lines, width)
     for i, row in enumerate(cells):
         if len(row) > width and not any(map(str.strip, row[width:])):
-            del row[width:]
+            cells[i] = row = row[:width]
         if len(row) == width or (i == start and len(row) == width - 1):
             continue
         # Numbers above the table are no title, unless they give its size, as PRISM's do.
@@ -97,7 +100,7 @@ def table(name: str, numbered: Iterable[tuple[int, list[str]]], delimiter: str) 
                 f"{name}, line {lines[i]}: {len(row)} cells, where other lines have {width}. "
                 "Every row needs as many. Is the file cut short, or does a label need quotes?"
             )
-    above = cells[start - 1] if start and lines[start - 1] == lines[start] - 1 else []
+    above = cells[start - 1] if start and lines[start - 1] == lines[start] - 1 else ()
     blank = [line for line in blank if line > lines[start]]
     return Rows(name, cells[start:], lines[start:], above, blank, delimiter)
 
@@ -135,9 +138,10 @@ def _delimiter(sample: list[str], decimal_comma: bool) -> str:
     with_comma = [line for line in sample if "," in line]
     one_column = decimal_comma or len(numeric) > len(with_comma)
     if with_comma and set(with_comma) <= set(numeric) and one_column:
-        return ";"
+        return ";"  # It cuts nothing, and marks the commas as decimal.
 
     def score(delimiter: str) -> tuple[int, bool, int]:
+        """Rows of one width; whether it is seldom inside a cell; and numbers less text."""
         rows = [row for _, row in _split(sample, delimiter)]
         even = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
         # Commas and spaces also stand inside cells; tabs and semicolons hardly ever do.
@@ -150,7 +154,7 @@ def _delimiter(sample: list[str], decimal_comma: bool) -> str:
     return max(used, key=score) if len(used) > 1 else (used or ["\t"])[0]
 
 
-def _start(rows: list[list[str]], lines: list[int], width: int) -> int:
+def _start(rows: list[Row], lines: list[int], width: int) -> int:
     """Where the table begins: at the fullest row of names above the data, or else at the data."""
     filled = [[j for j, cell in enumerate(row) if cell.strip()] for row in rows]
     used = min(width, max(columns[-1] for columns in filled[-2:]) + 1)
@@ -170,9 +174,6 @@ def _start(rows: list[list[str]], lines: list[int], width: int) -> int:
             if texts == 0 or len(columns) >= full:
                 break
         elif fits and columns != [used - full] and len(columns) >= full - 1 and spans:
-            headers[i] = (
-                texts,
-                roles > 1,
-                i > 0 and lines[i] > lines[i - 1] + 1,
-            )  # a gap ends a title
+            follows_a_gap = i > 0 and lines[i] > lines[i - 1] + 1  # which ends a title
+            headers[i] = texts, roles > 1, follows_a_gap
     return max(headers, key=headers.__getitem__, default=min(with_numbers, default=0))

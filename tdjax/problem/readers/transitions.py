@@ -31,31 +31,31 @@ class Transitions(NamedTuple):
         return self.reading.kind in ("log", "sequence")
 
     @property
-    def law(self) -> np.ndarray:
-        """A number for each state, or each state and action: the weights that must sum to 1."""
+    def row(self) -> np.ndarray:
+        """Each move's row: its state, or state and action. A row's weights must sum to 1."""
         return self.source if self.action is None else self.source * len(self.actions) + self.action
 
     @property
     def is_complete(self) -> bool:
         """Whether the weights are probabilities that leave nothing out."""
         return not self.is_counted and bool(
-            near(np.bincount(self.law, self.weight)[self.law]).all()
+            near(np.bincount(self.row, self.weight)[self.row]).all()
         )
 
     def select(self, which: np.ndarray) -> "Transitions":
         return Transitions(*(x[which] if isinstance(x, np.ndarray) else x for x in self))  # type: ignore[arg-type]
 
 
-def harmful_gap(law: np.ndarray, weight: np.ndarray, rows_may_be_empty: bool = True) -> int | None:
+def harmful_gap(row: np.ndarray, weight: np.ndarray, rows_may_be_empty: bool = True) -> int | None:
     """The first NaN that cannot be 0, because its row of probabilities falls short without it."""
     gaps, given = np.isnan(weight), np.nan_to_num(weight)
     if not gaps.any():
         return None
-    sums = np.bincount(law, given)
+    sums = np.bincount(row, given)
     used = sums[sums > 0]
     whole = 100 if 2 * near(used, 100).sum() >= len(used) else 1
     counts = whole == 1 and given.max() > 1 and (given % 1 == 0).all()
     if counts or not (near(used, whole).any() or sums.max() <= 1):
         return None  # in counts and weights, a gap is a move that was never seen
     short = (sums < whole) & ~near(sums, whole) & ((sums > 0) | (not rows_may_be_empty))
-    return int((gaps & short[law]).argmax()) if (gaps & short[law]).any() else None
+    return int((gaps & short[row]).argmax()) if (gaps & short[row]).any() else None

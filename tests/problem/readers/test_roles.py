@@ -138,6 +138,28 @@ def test_json_from_pandas(write, matrix, orient):
     assert_allclose(matrix(read_mrp(write(edges.to_json(orient=orient), "e.json"), 0, gamma=0)), P)
 
 
+def test_nested_json_that_omits_zeros_is_an_edge_list(write, matrix):
+    ring = {"end": {}} | {f"s{i}": {f"s{(i + 1) % 9000}": 0.75, "end": 0.25} for i in range(9000)}
+    mrp = read_mrp(write(json.dumps(ring), "ring.json"), 1, gamma=1, episodic=True)
+    assert (mrp.reading.kind, mrp.labels) == ("edge list", tuple(ring))
+    assert_allclose(mrp.value, [0] + [4] * 9000)
+    paying = {"a": {"a": 0.25, "b": 0.75, "reward": 2}, "b": {"a": 1, "reward": 3}}
+    mrp = read_mrp(write(json.dumps(paying), "paying.json"), gamma=0)
+    assert_allclose(matrix(mrp), P)
+    assert_allclose(mrp.value, [2, 3])
+
+
+@pytest.mark.parametrize("text", ['[{"s": 0, "sp": 0}, 3]', '{"a": {"a": 1}, "b": ["a", "b"]}'])
+def test_json_rows_are_of_one_kind(write, text):
+    with pytest.raises(InputError, match="mixes kinds of rows"):
+        read_mrp(write(text, "mixed.json"), 0, gamma=0)
+
+
+def test_a_state_called_s0_is_no_row_number(write):
+    mrp = read_mrp(write(",s0,s1\ns0,0,1\ns1,1,0\ns2,1,0\ns3,0,1"), [1, 2, 3, 4], gamma=0)
+    assert mrp.outcomes.target.tolist() == [1, 0, 0, 1]
+
+
 def test_json_counts_may_run_either_way(write, matrix):
     path = write(pd.DataFrame([[1, 3], [2, 0]], [*"ab"], [*"ab"]).to_json(), "counts.json")
     with pytest.raises(InputError, match='layout="to,from"'):
