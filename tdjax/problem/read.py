@@ -89,7 +89,7 @@ def read_features(source: Source, mrp: MRP, *, model: FilePath | None = None) ->
 
 def read_vector(
     source: Source | StateOrLaw, mrp: MRP, *, model: FilePath | None = None, argument: str = "start"
-) -> StateOrLaw | None:
+) -> StateOrLaw:
     """A law over the states from a file or a Series, as an (n,) array in the order of `mrp.labels`.
 
     Labelled input may leave out states of probability 0. A state's label or index is returned as

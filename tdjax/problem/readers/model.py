@@ -71,7 +71,7 @@ def read_chain(
         choices, policies = _policies(policy, target_policy, inputs, moves, states, normalize)
         notice, actions = reading.rewards != "random", moves.actions
         outcomes = under_policies(listed, choices, policies, name, rescale, absorbing_ends, notice)
-    law = inputs.law(restart, "restart")
+    law = None if restart is None else inputs.law(restart, "restart")
     try:
         chain = build_chain(outcomes, states, name, rescale, episodic, law, actions)
     except UnbalancedRatios as error:

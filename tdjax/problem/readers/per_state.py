@@ -77,8 +77,8 @@ class PerState:
                 )
         return codes(chosen, numbered(len(actions), first or 0), name)
 
-    def law(self, source: object, argument: str) -> StateOrLaw | None:
-        """The (n,) law in a file or a Series. A state, or None, is returned as it is."""
+    def law(self, source: object, argument: str) -> StateOrLaw:
+        """The (n,) law in a file or a Series. A state is returned as it is."""
         if isinstance(source, str) and (
             source in ("uniform", "stationary") or source in self.states or source.isdecimal()
         ):
