@@ -104,7 +104,7 @@ class Running(NamedTuple):
 
     def step(self, design: Design, error: Array, now: Clock) -> "Running":
         counts, earlier = now.since(design.burn_in, error.dtype)
-        total, n = self.total.plus(jnp.where(counts, design.along(error), 0)), earlier + 1
+        total, n = self.total.plus(counts * design.along(error)), earlier + 1
         miss, gain = total.value - n * self.slope.value, 6 / ((n + 1) * (2 * n + 1))
         residuals = self.residuals.plus((1 - n * gain) * miss * miss)
         return Running(total, self.slope.plus(gain * miss), residuals, self.batch_ends)
@@ -118,11 +118,11 @@ class Running(NamedTuple):
         n, length = now.since(design.burn_in, dtype)[1], mark.length.as_float(dtype)
         # Dividing by 0 would make every statistic's gradient NaN.
         is_early, n, length = length == 0, jnp.maximum(n, 1), jnp.maximum(length, 1)
-        mean, ends = self.total.value / n, take(self.batch_ends, mark.ends)
-        sums = jnp.concatenate([ends[:1], ends[1:] - ends[:-1]]) - ends[-1] / count
-        batch_means = jnp.sqrt(dot(sums, sums) / (count * (count - 1))) / length
+        mean, ends = self.total.value * (1 / n), take(self.batch_ends, mark.ends)
+        sums = jnp.concatenate([ends[:1], ends[1:] - ends[:-1]]) - ends[-1] * (1 / count)
+        batch_means = jnp.sqrt(dot(sums, sums)) * ((count * (count - 1)) ** -0.5 / length)
         tilt = (n + 1) / n * (2 * n + 1) / (6 * n) * (self.slope.value - mean) ** 2
-        random_scaling = jnp.sqrt(self.residuals.value / n / n / n + tilt)
+        random_scaling = jnp.sqrt(self.residuals.value * (1 / n) * (1 / n) * (1 / n) + tilt)
         return {
             name: jnp.where(is_early, jnp.nan, jnp.where(sound & jnp.isfinite(x), x, jnp.inf))
             for name, x in zip(VARIABLES, (mean, batch_means, random_scaling), strict=True)

@@ -75,6 +75,9 @@ def for_vectors(
             Sweep(runs, width=lanes, unrolled=2 * UNROLLED, turns=turns),
             Sweep(runs, register_bytes // 4, unrolled=2),
         )
+        if _footprint(traced.pause)[2] > EDITED_ACROSS:  # Several runs' arrays overfill the cache.
+            step = step._replace(turns=turns if 2 * computed * itemsize <= MOST_IN_TURNS else 1)
+            stops = Sweep(runs, width=lanes, unrolled=UNROLLED // 2)
     elif longest and sizes[longest] > lanes // 2:
         extents[longest] = lanes * (2 if -sizes[longest] % (2 * lanes) < lanes else 1)
         step = stops = Sweep(longest, extents[longest])
