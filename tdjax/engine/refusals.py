@@ -67,7 +67,7 @@ def require_fit(method: Method, rule: Rule, facts: Facts, dim: int, proof: bool)
             f"method: {method!r} takes the mean value from the rewards that it sees, which are the "
             "behaviour's and not the target's. Use it on an on-policy model."
         )
-    if dim > MAX_WHOLE_STEP and not rule.steps_sparsely:
+    if dim > MAX_WHOLE_STEP and rule.touches_all:
         raise InputError(
             f"phi: each step of {method!r} touches all of θ, which works up to {MAX_WHOLE_STEP:,} "
             f"weights; found {dim:,}. Use fewer features, or TD(0) without a transformation."

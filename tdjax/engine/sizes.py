@@ -43,7 +43,7 @@ def stretch_steps(job: Job, runs: int, remembered: int, engine: str) -> int:
     features, members = job.features, runs * job.learners
     dim = job.theta0.shape[1]
     cost = dim + 4 + max(remembered, dim**2 * (job.poisson is not None))
-    touches_all = job.shared.own.peaks or job.swept.keys() & {"radius", "shrinkage"}
+    touches_all = job.shared.own.peaks or job.shared.rule.touches_all
     if job.shared.sparse_step and not touches_all:
         columns = features and features[0].columns
         cost = 32 * (1 if columns is None else columns.shape[-1])

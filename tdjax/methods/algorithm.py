@@ -10,6 +10,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.lazy import read
 from tdjax.methods.numerics.sparse_rows import SparseRow
 
 Memory = Any  # a pytree of arrays, or None
@@ -64,7 +65,7 @@ def call(function: Callable[..., Any], *arguments: Any, numbers: dict[str, Any])
 def td_error(theta: Array, z: Transition) -> Array:
     """δ = r + γ φ(s′)ᵀθ − φ(s)ᵀθ. The paper's g(θ, Z) is this times φ(s)."""
     if isinstance(z.phi, SparseRow):
-        return z.reward + z.discount * (z.next_phi @ theta) - z.phi @ theta
+        return z.reward + z.discount * read(theta, z.next_phi.dot) - read(theta, z.phi.dot)
     return z.reward + dot(z.discount * z.next_phi - z.phi, theta)
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.algorithm import TD0, Algorithm, Memory, Transition, call
+from tdjax.methods.numerics.lazy import Vector, Weights
+from tdjax.methods.numerics.momentum import AdaptiveMomentum
 from tdjax.methods.numerics.precision import in_precision
 from tdjax.methods.own.transform import Transform
 from tdjax.methods.schedules import Decay, staged_schedule
@@ -50,7 +52,14 @@ class Rule:
     @property
     def steps_sparsely(self) -> bool:
         """Whether a step on sparse features can leave the rest of θ alone."""
+        if isinstance(self.transform, AdaptiveMomentum):  # The sparse learner holds one trace.
+            return self.algorithm is None and self.thin is None and not self.extrapolates
         return self.update.sparse and self.transform is None and not self.extrapolates
+
+    @property
+    def touches_all(self) -> bool:
+        """Whether its cost grows with d even on sparse features, as that of a trace does slowly."""
+        return not self.steps_sparsely or self.needs_path or self.transform is not None
 
     @property
     def linear(self) -> bool:
@@ -62,10 +71,12 @@ class Rule:
     def update(self) -> Algorithm:
         return self.algorithm or TD0
 
-    def first_memory(self, theta: Array) -> Memory:
+    def first_memory(self, theta: Weights) -> Memory:
         return self.update.memory and call(self.update.memory, theta, numbers=self.numbers)
 
-    def step(self, theta: Array, memory: Memory, z: Transition, eta: Array) -> tuple[Any, Memory]:
+    def step(
+        self, theta: Weights, memory: Memory, z: Transition, eta: Array
+    ) -> tuple[Vector, Memory]:
         return call(self.update.step, theta, memory, z, eta, numbers=self.numbers)
 
     @property
@@ -101,10 +112,14 @@ class Rule:
                 f"thin: this keeps one transition in {self.thin:.3g}; the limit is one in "
                 f"{MAX_THINNING:,}. Use a method that keeps more of its data."
             )
+        if isinstance(transform := self.transform, AdaptiveMomentum):
+            transform = jax.tree.map(lambda number: np.asarray(number, dtype), transform)
+        elif transform is not None:
+            transform = Transform.of(transform, dim, steps, dtype)
         return replace(
             self.map_swept(lambda number: np.asarray(number, dtype)),
             schedule=staged_schedule(self.schedule, -(-steps // int(thin or 1)), dtype),
             thin=None if thin is None else np.asarray(thin, np.uint32),
-            transform=self.transform and Transform.of(self.transform, dim, steps, dtype),
+            transform=transform,
             algorithm=jax.tree.map(partial(in_precision, dtype), self.algorithm),
         )

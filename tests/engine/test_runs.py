@@ -78,7 +78,7 @@ def test_dense_features(dim, runs, average, dtype):
 
 @pytest.mark.parametrize(("average", "dtype"), [("tail", "float64"), ("stepsize", "float32")])
 def test_sparse_features_with_short_long_and_full_rows(average, dtype, monkeypatch):
-    monkeypatch.setattr("tdjax.engine.partition.SPARSE_COST", 1)
+    monkeypatch.setattr("tdjax.engine.experiment.SPARSE_COST", 1)
     mrp, rng = garnet(90), np.random.default_rng(0)
     phi = np.eye(90, 70) + np.eye(90, 70, -11) * rng.normal(size=(90, 1))
     phi[5::9, 20:32], phi[mrp.stationary.argmax()] = rng.normal(size=(10, 12)) / 4, 0.1
@@ -136,7 +136,7 @@ def test_sparse_features_are_projected_and_shrunk_as_dense_ones_are(dtype, monke
     method = tdjax.methods.patil_regularised(regularisation=0.3, thin=2, radius=[0.15, 9])
     options = {"steps": STEPS, "runs": 9, "theta0": np.linspace(0, 0.1, 40), "dtype": dtype}
     sparse_steps = tdjax.simulate(garnet(), None, method, **options).samples
-    monkeypatch.setattr("tdjax.engine.partition.SPARSE_COST", 100)
+    monkeypatch.setattr("tdjax.engine.experiment.SPARSE_COST", 100)
     dense_steps = tdjax.simulate(garnet(), None, method, **options).samples
     rtol = 1e-9 if dtype == "float64" else 1e-4
     np.testing.assert_allclose(sparse_steps.to_dataarray(), dense_steps.to_dataarray(), rtol=rtol)

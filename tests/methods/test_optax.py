@@ -111,9 +111,9 @@ def test_every_export(name, monkeypatch):
         return theta * np.array([1.0, 3.0]) + (-1) ** t * 0.1 + 0.3
 
     transform = Transform.of(optimiser, 2, 6, np.float64)
-    theta, state = THETA0, transform.start(THETA0)
+    theta, state = THETA0, transform.init(THETA0)
     for t in range(5):
-        move, state = transform.apply(-gradient(t, theta), state, theta)
+        move, state = transform.update(gradient(t, theta), state, theta)
         theta = theta + np.asarray(move)
 
     scaler = name.startswith("scale_by") and name not in SCALERS_THAT_DESCEND.split()

@@ -12,6 +12,7 @@ from tdjax.methods.algorithm import Algorithm, Transition
 from tdjax.methods.family.assembly import assembled, options
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.indexing import row
+from tdjax.methods.numerics.lazy import read
 from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
@@ -59,7 +60,9 @@ class Layout(NamedTuple):
     def best(self, q: Array, state: Array) -> Array:
         rows, width = self.own.shape
         start = row(self.starts, state)
-        values = lax.dynamic_slice_in_dim(q, start, width, allow_negative_indices=False)
+        values = read(
+            q, lambda x: lax.dynamic_slice_in_dim(x, start, width, allow_negative_indices=False)
+        )
         if rows > 1:
             values = jnp.where(row(self.own, state), values, -jnp.inf)
         if width > FEW_ACTIONS:
@@ -81,5 +84,5 @@ def _algorithm(facts: Facts) -> Algorithm:
 
 def _step(layout: Layout, q: Array, _: None, z: Transition, eta: Array) -> tuple[SparseRow, None]:
     pair = row(row(layout.pairs, z.state), z.action)
-    delta = z.reward + z.discount * layout.best(q, z.next_state) - row(q, pair)
+    delta = z.reward + z.discount * layout.best(q, z.next_state) - read(q, lambda x: row(x, pair))
     return eta * delta * SparseRow.unit(pair), None

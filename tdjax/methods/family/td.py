@@ -18,6 +18,7 @@ from tdjax.methods.family.assembly import (
 from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.arithmetic import Sum, dot
+from tdjax.methods.numerics.lazy import zero_trace
 from tdjax.problem import solutions
 from tdjax.problem.errors import InputError
 
@@ -38,7 +39,7 @@ def has_trace(numbers: Mapping[str, Any]) -> bool:
 
 def first_trace(numbers: Mapping[str, Any]) -> Partial:
     """The function from θ_0 to the first Trace."""
-    return Partial(jnp.zeros_like if has_trace(numbers) else _no_trace)
+    return Partial(zero_trace if has_trace(numbers) else _no_trace)
 
 
 def _no_trace(theta: Array) -> None:
@@ -78,7 +79,7 @@ def td(
     plain = np.ndim(numbers["lam"]) == 0 and not has_trace(numbers)
     return assembled(
         "td",
-        None if plain else Algorithm(Partial(_td), first_trace(numbers)),
+        None if plain else Algorithm(Partial(_td), first_trace(numbers), sparse=True),
         lambda facts, own: solutions.td(facts, own.get("lam", 0)),
         given,
         {} if plain else numbers,
@@ -114,7 +115,7 @@ def etd(
     numbers = checked(lam=lam)
     return assembled(
         "etd",
-        Algorithm(Partial(_etd), Partial(_first_emphasis, first_trace(numbers))),
+        Algorithm(Partial(_etd), Partial(_first_emphasis, first_trace(numbers)), sparse=True),
         lambda facts, own: solutions.emphatic(facts, own["lam"]),
         options(stepsize, average, radius, thin, transform, decay, t0),
         numbers,
@@ -204,7 +205,9 @@ def average_reward_td(
         raise InputError("lam: found 1. Without a discount the trace never fades. Pass less.")
     return assembled(
         "average_reward_td",
-        Algorithm(Partial(_average_reward), Partial(_first_gain, first_trace(numbers))),
+        Algorithm(
+            Partial(_average_reward), Partial(_first_gain, first_trace(numbers)), sparse=True
+        ),
         lambda facts, own: solutions.average_reward(facts, own["lam"], own["kappa"]),
         options(stepsize, average, radius, thin, transform, decay, t0),
         numbers,

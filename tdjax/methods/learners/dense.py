@@ -9,6 +9,7 @@ from jax import Array
 
 from tdjax.methods.algorithm import Memory, Transition
 from tdjax.methods.numerics.arithmetic import Sum, dot
+from tdjax.methods.numerics.lazy import Combination, Vector, Weights
 from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.methods.own.transform import Transform
 from tdjax.methods.rule import Gains, Rule
@@ -25,7 +26,7 @@ class Learner(NamedTuple):
     @classmethod
     def of(cls, rule: Rule, theta: Array) -> Self:
         total, weight = Sum.of(jnp.zeros_like(theta)), Sum.of(jnp.zeros((), theta.dtype))
-        optimiser = rule.transform and rule.transform.start(theta)
+        optimiser = rule.transform and rule.transform.init(theta)
         memory = rule.first_memory(theta)
         return cls(Sum.of(theta), total, weight, dot(theta, theta), optimiser, memory)
 
@@ -36,11 +37,7 @@ class Learner(NamedTuple):
             total, weight = total.plus(gains.weight * self.iterate), weight.plus(gains.weight)
 
         eta = rule.scale * gains.stepsize
-        move, memory = self._proposed(rule, z, eta)
-        if rule.transform is not None:
-            direction, _ = self._proposed(rule, z, jnp.ones_like(eta))
-            move, optimiser = rule.transform.apply(direction, optimiser, theta.value)
-            move = eta * move
+        move, memory, optimiser = proposal(rule, theta.value, self.memory, optimiser, z, eta)
         if rule.thin is not None:  # A dropped transition changes nothing.
             idle = jnp.zeros_like(move), self.memory, self.optimiser
             move, memory, optimiser = jax.tree.map(
@@ -53,12 +50,8 @@ class Learner(NamedTuple):
         squared_norm = dot(theta.value, theta.value)
         if rule.radius is not None:
             factor, squared_norm = projection(rule, squared_norm, gains)
-            theta = theta.times(factor)
+            theta = theta.shrunk(factor, 1 - factor)
         return Learner(theta, total, weight, jnp.maximum(peak, squared_norm), optimiser, memory)
-
-    def _proposed(self, rule: Rule, z: Transition, eta: Array) -> tuple[Array, Memory]:
-        move, memory = rule.step(self.last, self.memory, z, eta)
-        return move.dense_like(self.last) if isinstance(move, SparseRow) else move, memory
 
     @property
     def last(self) -> Array:
@@ -79,6 +72,24 @@ class Learner(NamedTuple):
         """With both sums back at zero."""
         total, weight = jax.tree.map(jnp.zeros_like, (self.total, self.weight))
         return self._replace(total=total, weight=weight)
+
+
+def proposal(
+    rule: Rule, theta: Weights, memory: Memory, optimiser: Memory, z: Transition, eta: Array
+) -> tuple[Vector, Memory, Memory]:
+    """θ's increment, from the algorithm and any optimiser, and the next state of each."""
+
+    def step(eta: Array) -> tuple[Vector, Memory]:
+        move, later = rule.step(theta, memory, z, eta)
+        if isinstance(move, SparseRow) and not isinstance(theta, Combination):
+            return move.dense_like(theta), later
+        return move, later
+
+    move, later = step(eta)
+    if rule.transform is not None:  # An optimiser descends, and TD moves along g.
+        move, optimiser = rule.transform.update(-1 * step(jnp.ones_like(eta))[0], optimiser, theta)
+        move = eta * move
+    return move, later, optimiser
 
 
 def projection(rule: Rule, squared_norm: Array, gains: Gains) -> tuple[Array, Array]:

@@ -1,96 +1,92 @@
 """The learner on sparse features, where a step costs by the non-zeros of two rows, not by d."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tdjax.methods.algorithm import Transition
-from tdjax.methods.learners.dense import projection
-from tdjax.methods.numerics.arithmetic import Sum, dot, when
-from tdjax.methods.numerics.indexing import take
+from tdjax.methods.algorithm import Memory, Transition
+from tdjax.methods.learners.dense import projection, proposal
+from tdjax.methods.learners.factored import Factored
+from tdjax.methods.numerics.arithmetic import Sum
+from tdjax.methods.numerics.lazy import Combination, LazyTrace, read
 from tdjax.methods.rule import Gains, Rule
 
 
 class SparseLearner(NamedTuple):
-    """A coordinate joins the average only when it moves, with all the weight since it last did."""
+    """It has Learner's interface, and gives the same numbers up to rounding."""
 
-    theta: Sum  # with the spare coordinate, as the next two have
-    total: Sum  # Σ w_t θ_t, up to each coordinate's last move
-    stamp: Sum  # Σ w_t at that move
+    state: Factored
     weight: Sum  # Σ w_t
-    squared_norm: Sum  # Its error is relative to the peak, and so never shows in the peak.
-    peak: Array
+    peak: Array  # max ‖θ_t‖²
+    optimiser: Memory  # This or the memory may have a LazyTrace, which stands for the state's.
+    memory: Memory
 
     @classmethod
     def of(cls, rule: Rule, theta: Array) -> Self:
-        theta, norm = jnp.pad(theta, (0, 1)), dot(theta, theta)
-        zeros, zero = Sum.of(jnp.zeros_like(theta)), Sum.of(jnp.zeros_like(norm))
-        return cls(Sum.of(theta), zeros, zeros, zero, Sum.of(norm), norm)
+        lazy = Combination([None], [theta])
+        optimiser, memory = rule.transform and rule.transform.init(lazy), rule.first_memory(lazy)
+        state = Factored.of(
+            theta,
+            scales=rule.radius is not None or rule.shrinkage is not None,
+            has_trace=_trace_in((optimiser, memory)) is not None,
+            averages=rule.average != "last",
+        )
+        weight = Sum.of(jnp.zeros((), theta.dtype))
+        return cls(state, weight, state.squared_norm.value, optimiser, memory)
 
     def step(self, rule: Rule, z: Transition, gains: Gains) -> "SparseLearner":
-        learner = self
+        """The state's numbers change first, so that it can settle before its vectors do."""
+        state, weight, peak, optimiser, memory = self
         if rule.average != "last":
-            learner = self._replace(weight=self.weight.plus(gains.weight))
+            state, weight = state.averaged(gains.weight), weight.plus(gains.weight)
+
         eta = rule.scale * gains.stepsize
-        move, _ = rule.step(self.theta.value, None, z, eta)
+        move, memory, optimiser = proposal(rule, state.theta, memory, optimiser, z, eta)
         if rule.shrinkage is not None:
-            learner = learner._rescaled(1 - eta * rule.shrinkage, eta * rule.shrinkage)
-        learner = move.visit(lambda columns, values, x: x._moved(columns, values), learner)
+            state = state.scaled(1 - eta * rule.shrinkage, eta * rule.shrinkage)
+        to_trace = None
+        if (trace := _trace_in((optimiser, memory))) and trace.row:
+            state, to_trace = state.followed(move.factor, trace.factor), trace.row.factor
+            move = move.row
 
-        squared_norm = learner.squared_norm.value
         if rule.radius is not None:
-            factor, squared_norm = projection(rule, squared_norm, gains)
-            learner = learner._rescaled(factor, 1 - factor)
-        return learner._replace(peak=jnp.maximum(self.peak, squared_norm))
-
-    def _moved(self, columns: Array, move: Array) -> "SparseLearner":
-        theta, total, stamp = jax.tree.map(lambda x: take(x, columns), self[:3])
-        part = self._replace(theta=theta, total=total, stamp=stamp)._settled()
-        norm = self.squared_norm.plus(dot(move, 2 * part.theta.value + move))
-        parts = part.theta.plus(move), part.total, part.stamp
-        theta, total, stamp = jax.tree.map(
-            lambda x, new: x.at[columns].set(new, mode="clip", wrap_negative_indices=False),
-            self[:3],
-            parts,
-        )
-        return SparseLearner(theta, total, stamp, self.weight, norm, self.peak)
-
-    def _settled(self) -> "SparseLearner":
-        """With every coordinate's total brought up to date."""
-        total = self.total.plus(self.weight.since(self.stamp) * self.theta.value)
-        stamp = jax.tree.map(lambda x: jnp.full_like(total.value, x), self.weight)
-        return self._replace(total=total, stamp=stamp)
-
-    def _rescaled(self, factor: Array, loss: Array) -> "SparseLearner":
-        """θ ← factor · θ = θ − loss · θ, by whichever is accurate. It touches all of θ."""
-
-        def rescale(learner: SparseLearner) -> SparseLearner:
-            theta, slight = learner.theta, loss < 0.5
-            move = jnp.where(slight, -loss, 0) * theta.value
-            theta = theta.times(jnp.where(slight, 1, factor)).plus(move)
-            norm = Sum.of(dot(theta.value, theta.value))
-            return learner._settled()._replace(theta=theta, squared_norm=norm)
-
-        return when(loss > 0, rescale, self)
+            gain = 2 * read(state.theta, move.dot) + move.squared_norm()
+            factor, squared_norm = projection(rule, state.squared_norm.value + gain, gains)
+            state, move = state.scaled(factor, 1 - factor), factor * move
+        state = state.settled_if_due().moved(replace(move, factor=1), move.factor, to_trace)
+        if rule.radius is None:
+            squared_norm = state.squared_norm.value
+        optimiser, memory = jax.tree.map(_renewed, (optimiser, memory), is_leaf=_is_trace)
+        return SparseLearner(state, weight, jnp.maximum(peak, squared_norm), optimiser, memory)
 
     @property
     def last(self) -> Array:
-        return self.theta.value[:-1]
+        return read(self.state.theta, lambda vector: vector[:-1])
 
     @property
     def iterate(self) -> Array:
         return self.last
 
     @property
-    def memory(self) -> None:
-        """A sparse step has none."""
-
-    @property
     def sums(self) -> tuple[Array, Array]:
-        return self._settled().total.value[:-1], self.weight.value
+        return self.state.total.value[:-1], self.weight.value
 
-    def restarted(self) -> "SparseLearner":
-        total, stamp, weight = jax.tree.map(jnp.zeros_like, (self.total, self.stamp, self.weight))
-        return self._replace(total=total, stamp=stamp, weight=weight)
+    def restarted(self) -> Self:
+        weight = jax.tree.map(jnp.zeros_like, self.weight)
+        return self._replace(state=self.state.restarted(), weight=weight)
+
+
+def _is_trace(node: object) -> bool:
+    return isinstance(node, LazyTrace)
+
+
+def _trace_in(memory: Memory) -> LazyTrace | None:
+    return next(filter(_is_trace, jax.tree.leaves(memory, _is_trace)), None)
+
+
+def _renewed(node: Memory) -> Memory:
+    """The state has taken in what the step did to the trace."""
+    return LazyTrace(jnp.ones_like(node.factor)) if _is_trace(node) else node

@@ -1,14 +1,13 @@
 """Methods that project on a ball. Its default radius, 2r∞ / ((1 − γ) √ω), is at least ‖θ*‖."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from tdjax.methods.inputs.arguments import checked
 from tdjax.methods.method import Inputs, Method
+from tdjax.methods.numerics.momentum import AdaptiveMomentum
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
 from tdjax.problem.errors import InputError
@@ -81,25 +80,9 @@ def sun(
     """
 
     def recipe(given: Inputs) -> Rule:
-        adaptive = _AdaTD(given.momentum, given.epsilon)
+        adaptive = AdaptiveMomentum(given.momentum, given.epsilon)
         return Rule(given.stepsize, radius=given.radius, transform=adaptive, average="last")
 
     arguments = checked(stepsize=stepsize, momentum=momentum, epsilon=epsilon, radius=radius)
     guarantee = "accuracy ε in Õ(1/ε²) steps"
     return Method("sun", arguments, recipe, "Sun et al. 2021", guarantee, "reconstruction")
-
-
-@dataclass(frozen=True)
-class _AdaTD:
-    """An Optax transformation."""
-
-    momentum: float
-    epsilon: float
-
-    def init(self, theta: Array) -> tuple[Array, Array]:
-        return jnp.zeros_like(theta), jnp.zeros((), theta.dtype)
-
-    def update(self, g: Array, state: tuple[Array, Array], theta: Array) -> tuple[Array, Any]:
-        m, v = state
-        m, v = self.momentum * m + (1 - self.momentum) * g, v + (g * g).sum()
-        return m / jnp.sqrt(v + self.epsilon), (m, v)

@@ -67,6 +67,14 @@ class Sum(NamedTuple):
     def times(self, factor: Array) -> "Sum":
         return Sum(self.value * factor, None if self.residue is None else self.residue * factor)
 
+    def shrunk(self, factor: Array, loss: Array) -> "Sum":
+        """factor · sum = sum − loss · sum. In float32, a factor near 1 would round the loss."""
+        if self.residue is None:
+            return self.times(factor)
+        slight = abs(loss) < 0.5
+        move = jnp.where(slight, -loss, 0) * self.value
+        return self.times(jnp.where(slight, 1, factor)).plus(move)
+
     def since(self, earlier: "Sum") -> Array:
         """What has been added to an earlier state of this sum."""
         if self.residue is None or earlier.residue is None:

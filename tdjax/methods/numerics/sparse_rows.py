@@ -48,11 +48,12 @@ def tables_of(phi: sparse.csr_array) -> list[Table]:
 
 @dataclass(frozen=True)
 class SparseRow:
-    """factor · φ(state). It can be scaled, as `number * row`, and applied, as `row @ theta`."""
+    """factor · φ(state). It is scaled as `number * row`."""
 
     tables: list[Table]
     state: Array
     factor: Any = 1
+    __array_ufunc__ = None  # so that a NumPy number leaves a product to __rmul__
 
     @classmethod
     def unit(cls, index: Array) -> Self:
@@ -78,10 +79,14 @@ class SparseRow:
 
         return self.visit(put, jnp.zeros_like(theta))
 
+    def squared_norm(self) -> Array:
+        zero = -jnp.zeros_like(self.factor)
+        return self.visit(lambda _, values, total: total + dot(values, values), zero)
+
     def __rmul__(self, number: Array) -> Self:
         return replace(self, factor=number * self.factor)
 
-    def __matmul__(self, theta: Array) -> Array:
+    def dot(self, theta: Array) -> Array:
         zero = -jnp.zeros((), theta.dtype)
         return self.visit(
             lambda columns, values, total: total + dot(values, take(theta, columns)), zero

@@ -15,8 +15,8 @@ from tdjax.problem.errors import InputError
 
 
 class Transform(NamedTuple):
-    init: Staged
-    update: Staged
+    first: Staged
+    step: Staged
     sign: Any  # −1 if the transformation leaves the turn from gradient to descent to its caller
 
     @classmethod
@@ -41,12 +41,12 @@ class Transform(NamedTuple):
             step = Staged.of(update, theta, jax.eval_shape(start, theta), theta)
         return cls(start, step, np.asarray(orientation(start, step, theta), dtype))
 
-    def start(self, theta: Array) -> Any:
-        return self.init(theta)
+    def init(self, theta: Array) -> Any:
+        return self.first(theta)
 
-    def apply(self, g: Array, state: Any, theta: Array) -> tuple[Array, Any]:
-        """Optax descends, and TD moves along g: its gradient is −g."""
-        move, after = self.update(-g, state, theta)
+    def update(self, gradient: Array, state: Any, theta: Array) -> tuple[Array, Any]:
+        """The move that descends, and the next state."""
+        move, after = self.step(gradient, state, theta)
         return self.sign * move, after
 
     @staticmethod

@@ -1,0 +1,90 @@
+"""Projection, shrinkage and traces on sparse features, against a plain loop that is not sparse."""
+
+import numpy as np
+import pytest
+
+import tdjax
+from tdjax import methods
+from tdjax.engine.partition import jobs_of
+from tdjax.engine.runner import Runner
+from tests.methods.test_family import path_of
+from tests.oracles import output
+from tests.problem.solutions.models import random_model
+
+STEPS = 2500
+GARNET = tdjax.chains.garnet(300, 3)
+EPISODIC = random_model(np.random.default_rng(0), True, True, n=40, gamma=0.8)
+RAGGED = np.eye(40) + np.eye(40, k=30) / 2
+RAGGED[7] = 0.2  # One full row goes in a table of its own.
+CASES = {
+    "projected": (GARNET, methods.td([1e-4, 0.5, 1e6], "uniform", 1), "float64"),
+    "trace": (EPISODIC, methods.td([1e-3, 0.3], "tail", 0.2, lam=[0, 0.9]), "float64"),
+    "momentum": (GARNET, methods.sun([0.01, 30], momentum=0.7, radius=2), "float32"),
+    "shrunk": (
+        GARNET,
+        methods.patil_regularised(regularisation=1.9, thin=1, radius=0.5).with_stepsize(
+            [1e-6, 1, 4, 7]  # 1 − ηλ is within rounding of 1, then ¾, 0 and −¾
+        ),
+        "float32",
+    ),
+}
+
+
+def plain_loop(path, phi, theta, stepsize, radius, lam=0, momentum=None, shrinkage=0):
+    thetas, trace, squares = [theta], 0, 0
+    for state, _, reward, gamma, rho, after in path:
+        delta = reward + (gamma * phi[after] - phi[state]) @ theta
+        if momentum:
+            trace = momentum * trace + (1 - momentum) * delta * phi[state]
+            squares += delta**2 * phi[state] @ phi[state]
+            move = trace / np.sqrt(squares + 1)
+        else:
+            trace = rho * (trace + phi[state])
+            move, trace = delta * trace, gamma * lam * trace
+        theta = theta + stepsize * (move - shrinkage * theta)
+        thetas.append(theta := theta * min(1, radius / np.sqrt(theta @ theta)))
+    return np.array(thetas)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_follows_a_plain_loop_and_resumes_to_the_bit(name, monkeypatch):
+    mrp, method, dtype = CASES[name]
+    phi = RAGGED if mrp is EPISODIC else np.eye(mrp.n_states)
+    theta0 = np.linspace(-0.1, 0.2, len(phi))
+    options = {"steps": STEPS, "dtype": dtype, "theta0": theta0, "record": "theta"}
+    result, path = tdjax.simulate(mrp, phi, method, runs=2, **options), path_of(mrp, STEPS)
+    assert all(job.shared.sparse_step for _, job, _ in jobs_of(result.experiment))
+
+    for variant in method.variants:
+        given = variant.arguments
+        numbers = {key: given[key] for key in ("radius", "lam", "momentum") if key in given}
+        stepsize = given.get("stepsize") or given["stepsize_factor"] / (4 * 1.9)
+        thetas = plain_loop(
+            path, phi, theta0, stepsize, **numbers, shrinkage=1.9 * (name == "shrunk")
+        )
+        found = result.samples.sel({key: given[key] for key in method.sweep}).sel(run=0)
+        average = {"momentum": "last", "projected": "uniform"}.get(name, "tail")
+        steps, norms = found.step.values, np.linalg.norm(thetas, axis=1)
+        error = (1e-10 if dtype == "float64" else 1e-5) * norms.max()
+        outputs = [output(thetas, np.ones(STEPS), average, t) for t in steps]
+        np.testing.assert_allclose(found.theta, outputs, rtol=0, atol=error)
+        np.testing.assert_allclose(found.last_theta, thetas[steps], rtol=0, atol=error)
+        peaks = np.maximum.accumulate(norms)[steps]
+        np.testing.assert_allclose(found.sup_norm, peaks, rtol=0, atol=error)
+
+    monkeypatch.setattr(Runner, "stretch_steps", lambda *_: 333)
+    assert tdjax.simulate(mrp, phi, method, runs=2, **options).samples.equals(result.samples)
+
+
+@pytest.mark.parametrize("states", [3, 300], ids=["dense", "sparse"])
+def test_float32_keeps_tiny_projected_steps_over_a_long_horizon(states):
+    """θ_0 lies on the sphere, and θ* far outside it, so most steps project by about one ulp."""
+    mrp, theta0 = tdjax.chains.garnet(states, 3), np.eye(states)[0]
+    options = {"steps": 2_000_000, "runs": 1, "theta0": theta0, "record": "theta"}
+    method = methods.td(2e-7 * states, "uniform", 1)
+    wide, narrow = (
+        tdjax.simulate(mrp, None, method, dtype=dtype, **options).samples.theta
+        for dtype in ("float64", "float32")
+    )
+    assert abs(wide[0, -1] - theta0).max() > 0.01
+    np.testing.assert_allclose(narrow, wide, rtol=0, atol=2e-6)
