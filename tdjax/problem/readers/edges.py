@@ -8,7 +8,7 @@ import numpy as np
 from tdjax.problem.errors import InputError
 from tdjax.problem.model.advice import near
 from tdjax.problem.readers.cells import MISSING, is_gap, is_integer, is_text, is_total, label
-from tdjax.problem.readers.labels import check_spelling, codes, distinct, quoted
+from tdjax.problem.readers.labels import check_spelling, distinct, quoted
 from tdjax.problem.readers.logs import FLAGS, endings, paired
 from tdjax.problem.readers.reading import Reading
 from tdjax.problem.readers.roles import keyword, option, role_of, single
@@ -64,16 +64,17 @@ def _moves(sheet: Sheet, at: dict[str, int], reading: Reading) -> Transitions:
     if nowhere := _without_next_state(sheet, at, np.flatnonzero(ends)):
         sheet = replace(sheet, body=sheet.body.copy())  # any state will do, so let it be its own
         sheet.body[nowhere, at["to"]] = sheet.body[nowhere, at["from"]]
-    labels = sheet.labels(at["from"]), sheet.labels(at["to"], _NO_NEXT_STATE)
-    states = distinct([*labels[0], *labels[1]])
-    source, target = (codes(each, states, sheet.name) for each in labels)
+    left, entered = sheet.labelled(at["from"]), sheet.labelled(at["to"], _NO_NEXT_STATE)
+    states = distinct(left.labels + entered.labels)
+    source, target = left.codes(states, sheet.name), entered.codes(states, sheet.name)
     moves = Transitions(reading, states, source, target, np.ones(len(source)))
     if "terminated" in at or "done" in at:
         moves = moves._replace(continues=~ends, lacks_targets=bool(nowhere))
     if "action" in at:
-        actions = distinct(taken := sheet.labels(at["action"]))
+        taken = sheet.labelled(at["action"])
+        actions = distinct(taken.labels)
         check_spelling([action for action in actions if len(action) > 1], sheet.name)
-        moves = moves._replace(actions=actions, action=codes(taken, actions, sheet.name))
+        moves = moves._replace(actions=actions, action=taken.codes(actions, sheet.name))
     if "probability" in at:
         weight = sheet.numbers([at["probability"]])[:, 0]
         if (gap := harmful_gap(moves.row, weight, rows_may_be_empty=False)) is not None:

@@ -1,14 +1,36 @@
 """Matching states by their labels."""
 
+import itertools
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tdjax.problem.errors import InputError, listing
-from tdjax.problem.readers.cells import is_integer
+from tdjax.problem.readers import cells
+
+
+class Column(NamedTuple):
+    """A column of labels. Each distinct cell is read once, which is what makes long lists quick."""
+
+    labels: list[str]  # of the distinct cells, in order of appearance; 3 and 3.0 both give "3"
+    of_row: np.ndarray  # each row's position in `labels`
+    first_missing: int | None  # the first row without a label
+
+    @classmethod
+    def of(cls, column: np.ndarray) -> Self:
+        position: dict[object, int] = defaultdict(itertools.count().__next__)
+        of_row = np.fromiter(map(position.__getitem__, column), np.int64, len(column))
+        labels = [cells.label(cell) for cell in position]
+        missing = (k for k, c in enumerate(position) if not labels[k] or c is None or c != c)
+        return cls(labels, of_row, next((int(np.argmax(of_row == k)) for k in missing), None))
+
+    def codes(self, known: Sequence[str], name: str) -> np.ndarray:
+        """The position of each row's label among `known`."""
+        return codes(self.labels, known, name)[self.of_row]
 
 
 def counts_from(labels: Sequence[str]) -> int | None:
@@ -26,7 +48,7 @@ def numbered(count: int, first: int = 0) -> list[str]:
 def distinct(labels: Sequence[str]) -> list[str]:
     """Each label once. Numbers are sorted, and names keep the order of their first appearance."""
     found = list(dict.fromkeys(labels))
-    return sorted(found, key=int) if all(map(is_integer, found)) else found
+    return sorted(found, key=int) if all(map(cells.is_integer, found)) else found
 
 
 def codes(labels: Sequence[str], known: Sequence[str], name: str) -> np.ndarray:

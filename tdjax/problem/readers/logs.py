@@ -6,7 +6,7 @@ import numpy as np
 
 from tdjax.problem.errors import InputError
 from tdjax.problem.readers.cells import TRUTH
-from tdjax.problem.readers.labels import codes, distinct
+from tdjax.problem.readers.labels import distinct
 from tdjax.problem.readers.sheet import Sheet
 
 FLAGS = ("terminated", "done", "truncated")
@@ -25,7 +25,8 @@ def paired(sheet: Sheet, at: dict[str, int]) -> Sheet:
     """The rows of a sequence that are moves, with the next state in a new last column."""
     unit = np.zeros(len(sheet.body), dtype=np.int64)
     if "unit" in at:
-        unit = codes(units := sheet.labels(at["unit"]), distinct(units), sheet.name)
+        units = sheet.labelled(at["unit"])
+        unit = units.codes(distinct(units.labels), sheet.name)
     time = _times(sheet, at["time"]) if "time" in at else np.arange(len(unit))
     order = np.lexsort((time, unit))
     sheet, unit, time = sheet.rows(order), unit[order], time[order]
@@ -43,12 +44,12 @@ def paired(sheet: Sheet, at: dict[str, int]) -> Sheet:
 def _flag(sheet: Sheet, column: int | None) -> np.ndarray:
     if column is None:
         return np.zeros(len(sheet.body), dtype=bool)
-    words = sheet.labels(column)
-    if odd := [word for word in set(words) if word.casefold() not in _FLAG_VALUES]:
-        place = sheet.where(words.index(min(odd)), column)
-        raise InputError(f'{place}: found "{min(odd)}". Write 0 or 1, false or true, no or yes.')
-    true = {word for word in set(words) if _FLAG_VALUES[word.casefold()] == "1"}
-    return np.fromiter(map(true.__contains__, words), bool, len(words))
+    words, of_row, _ = sheet.labelled(column)
+    for k, word in enumerate(words):
+        if word.casefold() not in _FLAG_VALUES:
+            place = sheet.where(int(np.argmax(of_row == k)), column)
+            raise InputError(f'{place}: found "{word}". Write 0 or 1, false or true, no or yes.')
+    return np.array([_FLAG_VALUES[word.casefold()] == "1" for word in words], dtype=bool)[of_row]
 
 
 def _times(sheet: Sheet, column: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from tdjax.problem.model.advice import is_stochastic
 from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import is_text, is_total
 from tdjax.problem.readers.edges import read_list
-from tdjax.problem.readers.labels import codes, counts_from, distinct, quoted
+from tdjax.problem.readers.labels import counts_from, distinct, quoted
 from tdjax.problem.readers.matrices import bare, label_column, read_matrix
 from tdjax.problem.readers.roles import Columns, option, role_of
 from tdjax.problem.readers.sheet import Sheet
@@ -108,16 +108,16 @@ def _is_in_usual_order(sheet: Sheet, columns: list[int], weighted: bool) -> bool
     """Whether columns without names can only be from, to, probability and reward."""
     if not 2 <= len(columns) <= 4 or not (kind := _label_kind(sheet, columns)):
         return False
-    source, targets = sheet.labels(columns[0]), sheet.values(columns[1])
-    sources = distinct(source)
+    source, targets = sheet.labelled(columns[0]), sheet.values(columns[1])
+    sources, rows = distinct(source.labels), len(sheet.body)
     if targets.isdisjoint(sources) or "to" in map(role_of, sheet.above):
         return False
     if len(columns) == 2:  # but a clock beside the states has a new number in every row
-        return kind == "names" or len(sources) < len(source) or len(targets) == len(source)
+        return kind == "names" or len(sources) < rows or len(targets) == rows
     if columns[2] in sheet.text:
         return False
     weight = np.nan_to_num(sheet.numbers(columns[2:3])[:, 0])
-    sums = np.bincount(codes(source, sources, sheet.name), weight)
+    sums = np.bincount(source.codes(sources, sheet.name), weight)
     complete = is_stochastic(sums) and bool(sums.all())
     # The second column may be an action, and a later one the next state.
     rivals = [j for j in columns[2 : 3 if complete else 4] if sheet.kind(j) == kind]

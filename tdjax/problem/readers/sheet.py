@@ -18,7 +18,7 @@ from tdjax.problem.readers.cells import (
     number,
     numbers,
 )
-from tdjax.problem.readers.labels import counts_from, numbered
+from tdjax.problem.readers.labels import Column, counts_from, numbered
 from tdjax.problem.readers.roles import role_of
 from tdjax.problem.readers.text import Row, Rows
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SAMPLE = 50  # rows that are enough to see what a column holds
+_LABEL_EACH = "Give every row one, and delete subtotals"
 _KEEP_NA = " pandas.read_csv keeps a state called NA if given keep_default_na=False."
 
 
@@ -42,7 +43,7 @@ class Sheet:
     blank: Sequence[int] = ()  # the lines whose cells are all empty
     indexed: bool = False  # a DataFrame, whose first column is its index
     unoriented: bool = False  # whether its rows may be the source's columns
-    _spelled: dict[int, dict[object, str]] = field(default_factory=dict, init=False)
+    _columns: dict[int, Column] = field(default_factory=dict, init=False)
 
     @property
     def width(self) -> int:
@@ -99,18 +100,20 @@ class Sheet:
 
     def values(self, column: int) -> set[str]:
         """The distinct labels in a column."""
-        return set(self._spellings(column).values())
+        return set(self._column(column).labels)
 
-    def labels(
-        self, column: int, remedy: str = "Give every row one, and delete subtotals"
-    ) -> list[str]:
-        """The label in each row of a column. None may be missing."""
-        cells, spelled = self.body[:, column].tolist(), self._spellings(column)
-        for cell, text in spelled.items():
-            if not text or cell is None or cell != cell:
-                place, hint = self.where(cells.index(cell), column), _KEEP_NA * self.indexed
-                raise InputError(f"{place}: a label is missing. {remedy}.{hint}")
-        return list(map(spelled.__getitem__, cells))
+    def labelled(self, column: int, remedy: str = _LABEL_EACH) -> Column:
+        """A column of labels, none of which may be missing."""
+        found = self._column(column)
+        if (row := found.first_missing) is not None:
+            place, hint = self.where(row, column), _KEEP_NA * self.indexed
+            raise InputError(f"{place}: a label is missing. {remedy}.{hint}")
+        return found
+
+    def labels(self, column: int) -> list[str]:
+        """The label in each row of a column."""
+        labels, of_row, _ = self.labelled(column)
+        return np.array(labels, dtype=object)[of_row].tolist()
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """These columns' numbers, with NaN for gaps."""
@@ -140,11 +143,10 @@ class Sheet:
     def notice(self, what: str) -> None:
         warn(f"{self.name}: left out {what}.")
 
-    def _spellings(self, column: int) -> dict[object, str]:
-        """The label of each distinct cell in a column."""
-        if column not in self._spelled:
-            self._spelled[column] = {c: label(c) for c in dict.fromkeys(self.body[:, column])}
-        return self._spelled[column]
+    def _column(self, column: int) -> Column:
+        if column not in self._columns:
+            self._columns[column] = Column.of(self.body[:, column])
+        return self._columns[column]
 
 
 def from_frame(
