@@ -12,8 +12,8 @@ from jax import Array
 from tdjax.engine import scan
 from tdjax.engine.definition import LOOP
 from tdjax.engine.job import Job
-from tdjax.engine.stops import Marks
-from tdjax.engine.windows import Mark
+from tdjax.engine.timeline.stops import Marks
+from tdjax.engine.timeline.windows import WindowMark
 from tdjax.kernel import call as kernel
 from tdjax.kernel.code import Unsupported
 from tdjax.kernel.loop import Control, Stops, Tree
@@ -51,7 +51,7 @@ def first_state(job: Job) -> tuple[tuple[Tree, Tree], Tree]:
     """One run's carries and its record, as it begins. Only their shapes are of use."""
     zero, runs = np.uint32(0), np.zeros(1, np.uint32)
     design = job.shared.intervals
-    marks = Marks(Mark(zero, zero, zero, zero), design.blank_mark() if design else None)
+    marks = Marks(WindowMark(zero, zero, zero, zero), design.blank_mark() if design else None)
     carries, record = scan.first_state(LOOP, job._replace(key=(zero, zero), run=runs), marks)
     return carries[1:], record
 

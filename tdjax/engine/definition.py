@@ -17,8 +17,8 @@ from tdjax.engine.intervals import Running
 from tdjax.engine.job import AXES, Job, Time
 from tdjax.engine.proof import Terms
 from tdjax.engine.sampler import Move
-from tdjax.engine.stops import Marks
-from tdjax.engine.windows import Mark, Windows
+from tdjax.engine.timeline.stops import Marks
+from tdjax.engine.timeline.windows import WindowMark, Windows
 from tdjax.kernel.loop import Loop, Stage
 from tdjax.methods.algorithm import Transition, call
 from tdjax.methods.learners.dense import Learner
@@ -165,7 +165,7 @@ def measure(job: Job, carries: Carries, marks: Marks) -> dict[str, Array]:
     return values
 
 
-def _output(rule: Rule, variant: VariantState, mark: Mark | None) -> Array:
+def _output(rule: Rule, variant: VariantState, mark: WindowMark | None) -> Array:
     learner, windows = variant.learner, variant.windows
     if rule.update.output:
         return call(rule.update.output, learner.iterate, learner.memory, numbers=rule.numbers)

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from tdjax.engine import bits, sizes
+from tdjax.engine import bits
 from tdjax.engine.advance import checked_engine
-from tdjax.engine.crew import Crew
-from tdjax.engine.devices import Devices, Lockstep
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Job, Place
 from tdjax.engine.partition import jobs_of, places_of
-from tdjax.engine.runner import Runner
-from tdjax.engine.stops import Timeline
+from tdjax.engine.scheduling import sizes
+from tdjax.engine.scheduling.devices import Devices, Lockstep
+from tdjax.engine.scheduling.runner import Runner
+from tdjax.engine.scheduling.trial import after_trial
+from tdjax.engine.scheduling.workers import Workers
 from tdjax.engine.tasks import Journal, Piece, Task
-from tdjax.engine.trial import after_trial
+from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel.cpu import compiling_ahead, cores
 
 GROUP = 16  # feature matrices in one call on a CPU
@@ -71,11 +72,11 @@ def dispatch(
 
     def rest() -> None:
         if journal:
-            on_host = (task._replace(carries=devices.get(task.carries)) for task in crew.tasks)
+            on_host = (task._replace(carries=devices.get(task.carries)) for task in team.tasks)
             journal.write([task.only(slice(len(task.runs))) for task in on_host])
 
-    crew = (Lockstep if devices.span_hosts else Crew)(tasks, size, advance, workers)
-    while not crew.work(journal.interval if journal else None, rest):
+    team = (Lockstep if devices.span_hosts else Workers)(tasks, size, advance, workers)
+    while not team.work(journal.interval if journal else None, rest):
         pass
 
 

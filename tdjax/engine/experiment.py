@@ -11,11 +11,9 @@ import jax
 import numpy as np
 
 from tdjax.engine import proof
-from tdjax.engine.axes import Axis, analyzed, methods_of, models_of, start_laws
-from tdjax.engine.intervals import Options
-from tdjax.engine.measures import measured_errors
-from tdjax.engine.own_statistics import Own
-from tdjax.engine.refusals import (
+from tdjax.engine.checking.axes import Axis, analyzed, methods_of, models_of, start_laws
+from tdjax.engine.checking.measures import measured_errors
+from tdjax.engine.checking.refusals import (
     require_fit,
     require_float32_range,
     require_intervals,
@@ -23,7 +21,9 @@ from tdjax.engine.refusals import (
     require_one_size,
     require_path,
 )
-from tdjax.engine.stops import MAX_STEPS, checkpoint_steps
+from tdjax.engine.intervals import Options
+from tdjax.engine.own_statistics import Own
+from tdjax.engine.timeline.stops import MAX_STEPS, checkpoint_steps
 from tdjax.methods.algorithm import Algorithm
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.precision import supported

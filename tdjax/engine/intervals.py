@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine.batches import BatchMark
 from tdjax.engine.clock import Clock
+from tdjax.engine.timeline.batches import BatchMark
 from tdjax.methods.numerics.arithmetic import Sum, dot
 from tdjax.methods.numerics.indexing import take, with_row
 from tdjax.problem.errors import InputError

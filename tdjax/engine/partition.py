@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.engine import noise
-from tdjax.engine.batches import Batches
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.intervals import Design
 from tdjax.engine.job import Aim, Job, Place, Shared, Time
@@ -17,7 +16,8 @@ from tdjax.engine.law import Law
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Sampler
 from tdjax.engine.statistics import Form, MeanShift
-from tdjax.engine.stops import Timeline
+from tdjax.engine.timeline.batches import Batches
+from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel.loop import Tree
 from tdjax.kernel.tuning import MOST_ACROSS
 from tdjax.methods.numerics.sparse_rows import tables_of

@@ -18,7 +18,7 @@ from tdjax.engine.derivatives import by_engine, records
 from tdjax.engine.experiment import VECTORS, Experiment
 from tdjax.engine.job import Job, Place
 from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_names
-from tdjax.engine.keywords.dials import Dials
+from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.engine.keywords.replacing import EVERY, Defined, replaced
 from tdjax.engine.partition import jobs_of
 from tdjax.kernel.loop import Stops
@@ -34,7 +34,7 @@ class Plan:
     """A checked experiment, as a pytree of arrays."""
 
     jobs: list[tuple[Job, Stops]]
-    dials: list[Dials]  # by job, as are the places and the engines
+    replaceable: list[Replaceable]  # by job, as are the places and the engines
     steps: Any  # at the checkpoints, as floats
     places: tuple[Place, ...] = field(metadata={"static": True})
     engines: tuple[str, ...] = field(metadata={"static": True})
@@ -56,7 +56,7 @@ class Plan:
         return self.jobs[0][0].theta0.dtype
 
     def __repr__(self) -> str:
-        names = ", ".join(dict.fromkeys(each.method for each in self.dials))
+        names = ", ".join(dict.fromkeys(each.method for each in self.replaceable))
         if not hasattr(self.steps, "shape"):  # `jax.tree.map` can put anything in the leaves.
             return f"Plan: {names}"
         shape = ", ".join(map(str, (*self.shape, "run", self.steps.shape[-1])))
@@ -67,7 +67,7 @@ class Plan:
         return (
             f"Plan: {names}, d = {sizes}, {self.dtype}, by the {engines}\n"
             f"  shape: ({shape}){end}\n"
-            f"  keywords: {', '.join(keyword_names(self.dials))}"
+            f"  keywords: {', '.join(keyword_names(self.replaceable))}"
         )
 
 
@@ -131,17 +131,17 @@ def prepare(
     warn_of_divergence(experiment)
     if np.dtype(experiment.dtype) > widest:
         raise InputError("dtype: JAX has float64 disabled. Work inside `with jax.enable_x64():`.")
-    jobs, dials, places, engines, rows = [], [], [], [], len(experiment.checkpoints)
+    jobs, replaceable, places, engines, rows = [], [], [], [], len(experiment.checkpoints)
     for place, job, timeline in jobs_of(experiment):
         jobs.append((job, timeline.stops(-1, experiment.steps)))
-        dials.append(Dials.of(experiment, place, job))
+        replaceable.append(Replaceable.of(experiment, place, job))
         places.append(place)
         some = *jobs[-1], bits.seed_words(0), np.zeros(4096, np.uint32), rows, "kernel"
         engines.append(usable_engine(engine, partial(by_engine.eval_shape, *some)))
     times = experiment.checkpoints.astype(widest)
     layout = (*places,), (*engines,), experiment.grid, experiment.shape
     horizon = 1 << (experiment.steps - 1).bit_length()
-    return jax.device_put(Plan(jobs, dials, times, *layout, horizon))
+    return jax.device_put(Plan(jobs, replaceable, times, *layout, horizon))
 
 
 def rollout(
@@ -188,7 +188,9 @@ def rollout(
             f"{min(keywords)}: θ has {plan.dims} weights in this plan's problems, so no one array "
             "fits them. Prepare each size apart."
         )
-    keywords = checked_keywords(keywords | numbers, plan.dials, plan.grid[1], plan.dim, plan.dtype)
+    keywords = checked_keywords(
+        keywords | numbers, plan.replaceable, plan.grid[1], plan.dim, plan.dtype
+    )
     arguments = bits.seed_words(seed), runs.astype(np.uint32), keywords
     if not is_traced((plan, arguments)):  # It is not differentiated, so any horizon's code serves.
         plan = replace(plan, horizon=0)
@@ -198,10 +200,10 @@ def rollout(
 @jax.jit
 def _rollout(plan: Plan, seed: Array, runs: Array, keywords: dict[str, Any]) -> dict[str, Array]:
     whole: dict[str, Array] = {}
-    for (job, stops), dials, place, engine in zip(
-        plan.jobs, plan.dials, plan.places, plan.engines, strict=True
+    for (job, stops), replaceable, place, engine in zip(
+        plan.jobs, plan.replaceable, plan.places, plan.engines, strict=True
     ):
-        job, defined = replaced(job, dials, keywords, place.slices[1])
+        job, defined = replaced(job, replaceable, keywords, place.slices[1])
         found = records(len(plan.steps), engine, plan.horizon, job, stops, seed, runs)
         for name, values in found.items():
             values = _nan_unless(defined, name, jnp.moveaxis(values, 0, 2))

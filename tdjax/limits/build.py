@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tdjax.engine.arguments import FeatureMatrix
+from tdjax.engine.checking.refusals import require_path
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.refusals import require_path
 from tdjax.limits import refusals
 from tdjax.limits.expansion import Expansion
 from tdjax.limits.limit import Limit, Variant

@@ -12,7 +12,7 @@ import xarray as xr
 
 from tdjax import methods as known
 from tdjax.engine.arguments import Features, Methods, Models, SimulateOptions
-from tdjax.engine.axes import apart, methods_of, models_of
+from tdjax.engine.checking.axes import apart, methods_of, models_of
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.guarantees.conditions import unmet
 from tdjax.methods.method import Method

@@ -11,7 +11,7 @@ import pytest
 from jax.experimental.multihost_utils import sync_global_devices
 
 import tdjax
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
 from tdjax.results.files import netcdf
 from tdjax.simulation import journal
 from tests.oracles import PHI, small_mrp

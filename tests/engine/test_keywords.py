@@ -70,17 +70,17 @@ def test_traced_keywords_give_the_runs_of_a_new_plan():
 
 
 @jax.jit
-def readings(job, dials, keywords):
+def readings(job, replaceable, keywords):
     """The numbers of a job's rule, its errors at one θ, and which of those are defined."""
-    job, defined = replaced(job, dials, keywords, slice(0, 1))
+    job, defined = replaced(job, replaceable, keywords, slice(0, 1))
     aims = job.variant_aim or jax.tree.map(lambda x: x[:, None], job.matrix_aim)
     errors = jax.vmap(jax.vmap(lambda aim: {k: f(jnp.arange(2.0)) for k, f in aim.errors.items()}))
     return (job.swept, errors(aims)), defined
 
 
 def read(plan, **keywords):
-    keywords = checked_keywords(keywords, plan.dials, 1, 2, np.float64)
-    return readings(plan.jobs[0][0], plan.dials[0], keywords)
+    keywords = checked_keywords(keywords, plan.replaceable, 1, 2, np.float64)
+    return readings(plan.jobs[0][0], plan.replaceable[0], keywords)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,6 @@ def test_a_random_start_leaves_out_the_padding_of_a_stack():
 
     plan = tdjax.prepare(small_mrp(), stack, method, steps=1, engine="scan")
     keywords = {"theta0": (np.full((2, 2), 3.0), np.full((2, 2), 2.0))}
-    job, _ = replaced(plan.jobs[0][0], plan.dials[0], keywords, slice(None))
+    job, _ = replaced(plan.jobs[0][0], plan.replaceable[0], keywords, slice(None))
     np.testing.assert_equal(np.array([job.theta0]), drawn.theta0)
     np.testing.assert_equal(np.array([job.theta0_scale]), drawn.theta0_scale)

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 
 import tdjax
-from tdjax.engine import runner, scan, sizes, trial
-from tdjax.engine.devices import Devices
+from tdjax.engine import scan
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.partition import jobs_of
+from tdjax.engine.scheduling import runner, sizes, trial
+from tdjax.engine.scheduling.devices import Devices
 from tdjax.kernel import call, cpu, gpu
 from tdjax.methods import single_stepsize, td
 from tests.engine import host

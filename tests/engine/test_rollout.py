@@ -14,7 +14,7 @@ from tdjax.engine import bits
 from tdjax.engine.advance import advance
 from tdjax.engine.clock import Clock
 from tdjax.engine.job import Time
-from tdjax.engine.stops import Timeline
+from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel import call
 from tdjax.kernel.loop import Control
 from tdjax.methods import single_stepsize, td

@@ -13,7 +13,7 @@ from scipy import sparse
 import tdjax
 from tdjax.engine.dispatch import dispatch
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
 from tdjax.methods import Method, single_stepsize, td
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay

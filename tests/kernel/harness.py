@@ -7,7 +7,8 @@ import jax
 import numpy as np
 import pytest
 
-from tdjax.engine import derivatives, runner
+from tdjax.engine import derivatives
+from tdjax.engine.scheduling import runner
 from tdjax.kernel import call, cpu, tuning
 from tdjax.kernel.code import Code
 from tdjax.kernel.loop import Control, Loop, Stage, Stops

@@ -6,7 +6,7 @@ import pytest
 import tdjax
 from tdjax import methods
 from tdjax.engine.partition import jobs_of
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
 from tests.methods.test_family import path_of
 from tests.oracles import output
 from tests.problem.solutions.models import random_model

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import tdjax
-from tdjax.engine.batches import Batches
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
+from tdjax.engine.timeline.batches import Batches
 from tdjax.results import samples
 from tdjax.results.inference.coverage import random_scaling_point
 from tests.oracles import PHI, small_mrp

@@ -13,7 +13,7 @@ import pytest
 import tdjax
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
 from tdjax.results import room
 from tdjax.results.exact import Exact
 from tdjax.results.origin import Origin

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdjax
-from tdjax.engine.stops import checkpoint_steps
+from tdjax.engine.timeline.stops import checkpoint_steps
 from tdjax.methods import single_stepsize, td
 from tests.oracles import PHI, small_mrp
 

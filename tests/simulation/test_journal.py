@@ -5,7 +5,7 @@ import xarray as xr
 
 import tdjax
 from tdjax.engine import dispatch
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
 from tdjax.methods import td
 from tdjax.results import room
 from tdjax.simulation import journal, work

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from tdjax.engine.keywords.dials import Dials
+from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.methods.inputs.arguments import CHECKS, number
 from tdjax.problem.arrays import is_pandas, real_array
 from tdjax.problem.errors import InputError
@@ -17,18 +17,24 @@ from tdjax.problem.start import checked_theta0, mean_and_scale
 
 
 def checked_keywords(
-    keywords: dict[str, Any], dials: Sequence[Dials], matrices: int, dim: int, dtype: Any
+    keywords: dict[str, Any],
+    replaceable: Sequence[Replaceable],
+    matrices: int,
+    dim: int,
+    dtype: Any,
 ) -> dict[str, Any]:
     """As arrays. θ_0 becomes its mean and its scale, and like the features is by matrix."""
     checked: dict[str, Any] = {}
     for name, value in keywords.items():
-        for each in dials:
+        for each in replaceable:
             if reason := dict(each.refusals).get(name):
                 raise InputError(f"{name}: {each.method} {reason}.")
         if name == "theta0":
             checked[name] = _start(value, matrices, dim)
         elif name == "features":
-            states, *others = sorted({len(each.equations.pi) for each in dials if each.equations})
+            states, *others = sorted(
+                {len(each.equations.pi) for each in replaceable if each.equations}
+            )
             if others:
                 raise InputError(
                     f"features: the plan has models of {states} and of {others[0]} states, so no "
@@ -36,14 +42,18 @@ def checked_keywords(
                 )
             checked[name] = _features(value, (matrices, states, dim))
         else:
-            checked[name] = _number(name, value, dials)
+            checked[name] = _number(name, value, replaceable)
     return jax.tree.map(lambda x: x.astype(dtype), checked)
 
 
-def keyword_names(dials: Sequence[Dials]) -> list[str]:
+def keyword_names(replaceable: Sequence[Replaceable]) -> list[str]:
     """Those that the plan accepts."""
-    names = ["theta0", "features", *(name for each in dials for name in each.recipe.arguments)]
-    refused = {name for each in dials for name, _ in each.refusals}
+    names = [
+        "theta0",
+        "features",
+        *(name for each in replaceable for name in each.recipe.arguments),
+    ]
+    refused = {name for each in replaceable for name, _ in each.refusals}
     return [name for name in dict.fromkeys(names) if name not in refused]
 
 
@@ -86,12 +96,12 @@ def _features(value: Any, shape: tuple[int, int, int]) -> Any:
     return phi.reshape(shape)
 
 
-def _number(name: str, value: Any, dials: Sequence[Dials]) -> Any:
-    takers = [each for each in dials if name in each.recipe.arguments]
+def _number(name: str, value: Any, replaceable: Sequence[Replaceable]) -> Any:
+    takers = [each for each in replaceable if name in each.recipe.arguments]
     if not takers:
         raise InputError(
             f"{name}: the plan has no number of this name. Choose from "
-            f"{', '.join(keyword_names(dials))}, or prepare a method that has it as a number."
+            f"{', '.join(keyword_names(replaceable))}, or prepare a method that has it as a number."
         )
     traced = is_traced(value)
     array = _traced_array(name, value) if traced else np.asarray(value)
@@ -112,15 +122,18 @@ def _number(name: str, value: Any, dials: Sequence[Dials]) -> Any:
     return array
 
 
-def _check(name: str, value: Any, dials: Dials) -> None:
+def _check(name: str, value: Any, replaceable: Replaceable) -> None:
     """As the method's constructor would."""
-    is_ours = not dials.own or name in ("stepsize", "radius")
+    is_ours = not replaceable.own or name in ("stepsize", "radius")
     is_td_lambda = (
-        name == "lam" and name in dials.movers and dials.equations and dials.equations.bellman
+        name == "lam"
+        and name in replaceable.movers
+        and replaceable.equations
+        and replaceable.equations.bellman
     )
     if value is not None and name in CHECKS and (is_ours or is_td_lambda):
         CHECKS[name](name, value)
     else:
         number(name, value, "a finite number", np.isfinite, sweep=False)
-    if name == "lam" and value == 1 and dials.equations and dials.equations.centred:
+    if name == "lam" and value == 1 and replaceable.equations and replaceable.equations.centred:
         raise InputError("lam: found 1. Average-reward TD never clears its trace. Pass less.")

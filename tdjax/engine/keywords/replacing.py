@@ -10,7 +10,7 @@ from jax import Array
 
 from tdjax.engine import intervals, noise
 from tdjax.engine.job import Job
-from tdjax.engine.keywords.dials import Dials
+from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.engine.statistics import MeanShift
 from tdjax.methods.family import least_squares
 from tdjax.methods.numerics.precision import default_promotion
@@ -24,27 +24,29 @@ EVERY = ""  # the key of the flags that hold for every statistic
 @default_promotion()
 @jax.default_matmul_precision("highest")
 def replaced(
-    job: Job, dials: Dials, keywords: dict[str, Any], matrices: slice
+    job: Job, replaceable: Replaceable, keywords: dict[str, Any], matrices: slice
 ) -> tuple[Job, Defined]:
     """`matrices` are the job's, among the plan's."""
     theta0, phi = jax.tree.map(
         lambda x: x[matrices], (keywords.get("theta0"), keywords.get("features"))
     )
     if theta0 is not None:
-        drawn = dials.drawn if phi is None else jax.vmap(drawn_weights)(phi)
+        drawn = replaceable.drawn if phi is None else jax.vmap(drawn_weights)(phi)
         job = _with_start(job, drawn, *theta0)
-    given = {} if phi is None else _defaults(job, dials, phi)
-    for name in sorted(keywords.keys() & dials.recipe.arguments):
-        given[name] = keywords[name][dials.positions.get(name, ())]
-    numbers, defined = dict(dials.recipe.numbers), {}
+    given = {} if phi is None else _defaults(job, replaceable, phi)
+    for name in sorted(keywords.keys() & replaceable.recipe.arguments):
+        given[name] = keywords[name][replaceable.positions.get(name, ())]
+    numbers, defined = dict(replaceable.recipe.numbers), {}
     if given:
         numbers |= {name: jnp.broadcast_to(x, numbers[name].shape) for name, x in given.items()}
-        job = job._replace(swept=dials.recipe.swept(numbers))
+        job = job._replace(swept=replaceable.recipe.swept(numbers))
         defined[EVERY] = jnp.isfinite(jnp.stack(jax.tree.leaves(job.swept))).all(axis=0)
     if phi is not None and not job.shared.iterates:
         job = _lstd_resized(job, phi)
-    if phi is not None or given.keys() & dials.movers:
-        job, flags = _aimed(job, dials, phi, {name: numbers[name] for name in dials.movers})
+    if phi is not None or given.keys() & replaceable.movers:
+        job, flags = _aimed(
+            job, replaceable, phi, {name: numbers[name] for name in replaceable.movers}
+        )
         defined |= flags
     return job, defined
 
@@ -66,38 +68,40 @@ def _lstd_resized(job: Job, phi: Array) -> Job:
     return job._replace(shared=replace(job.shared, rule=rule), swept=swept)
 
 
-def _defaults(job: Job, dials: Dials, phi: Array) -> dict[str, Array]:
+def _defaults(job: Job, replaceable: Replaceable, phi: Array) -> dict[str, Array]:
     """The recipe's inputs that follow the features, each as (matrices, 1)."""
-    assert dials.equations
+    assert replaceable.equations
     sampler, found = job.shared.sampler, {"phi_inf": jnp.sqrt((phi**2).sum(2).max(1))}
-    if {"omega", "radius"} & {*dials.recipe.following}:
-        omega = partial(dials.equations.omega, gamma=sampler.gamma, episodic=sampler.episodic)
+    if {"omega", "radius"} & {*replaceable.recipe.following}:
+        omega = partial(replaceable.equations.omega, gamma=sampler.gamma, episodic=sampler.episodic)
         found["omega"] = jax.vmap(omega)(phi)
-    if dials.omega is not None:  # The default radius is a constant over √ω.
-        radius = dials.recipe.numbers["radius"][:, 0]
-        found["radius"] = radius * jnp.sqrt(dials.omega / found["omega"])
-    return {name: found[name][:, None] for name in dials.recipe.following}
+    if replaceable.omega is not None:  # The default radius is a constant over √ω.
+        radius = replaceable.recipe.numbers["radius"][:, 0]
+        found["radius"] = radius * jnp.sqrt(replaceable.omega / found["omega"])
+    return {name: found[name][:, None] for name in replaceable.recipe.following}
 
 
 def _aimed(
-    job: Job, dials: Dials, phi: Array | None, movers: dict[str, Array]
+    job: Job, replaceable: Replaceable, phi: Array | None, movers: dict[str, Array]
 ) -> tuple[Job, Defined]:
     """With its errors measured from the new θ*. `phi` is None if the features stay."""
-    assert dials.equations
-    shared, bases = job.shared, dials.bases
+    assert replaceable.equations
+    shared, bases = job.shared, replaceable.bases
     if phi is None:
-        phi = job.features if dials.dense is None else dials.dense
+        phi = job.features if replaceable.dense is None else replaceable.dense
     else:
-        bases = jax.vmap(dials.equations.basis)(phi)
+        bases = jax.vmap(replaceable.equations.basis)(phi)
         job = job._replace(shared=replace(shared, sparse_step=False), features=phi)
     assert bases
-    one_aim = not movers.keys() & dials.positions
+    one_aim = not movers.keys() & replaceable.positions
     movers = {name: x[:, :1] if one_aim else x for name, x in movers.items()}
-    by_variant = jax.vmap(dials.equations.aim, (None, None, 0), axis_size=1 if one_aim else None)
+    by_variant = jax.vmap(
+        replaceable.equations.aim, (None, None, 0), axis_size=1 if one_aim else None
+    )
     aims, defined = jax.vmap(by_variant)(phi, bases, movers)
 
     if job.mean_shift:
-        follow = jax.vmap(partial(_mean_shift, dials.equations.pi))
+        follow = jax.vmap(partial(_mean_shift, replaceable.equations.pi))
         shift = follow(job.mean_shift, phi, aims.theta_star[:, 0])
         job = job._replace(mean_shift=shift)
     if shared.intervals:

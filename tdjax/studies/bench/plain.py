@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.engine.devices import SPLIT, Devices
+from tdjax.engine.scheduling.devices import SPLIT, Devices
 from tdjax.problem.analysis import Facts
 
 Carry = tuple[Array, ...]  # the key, the state, θ, Σ η θ and the largest ‖θ‖²

@@ -16,7 +16,7 @@ from tdjax.engine.law import Law
 from tdjax.engine.partition import jobs_of
 from tdjax.engine.sampler import Move
 from tdjax.engine.statistics import Form
-from tdjax.engine.stops import Marks
+from tdjax.engine.timeline.stops import Marks
 from tdjax.methods.numerics.arithmetic import Sum
 from tdjax.methods.numerics.indexing import row
 from tdjax.methods.numerics.precision import float64_device

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from tdjax.engine.tasks import Task
 
 
-class Crew:
+class Workers:
     """`advance` does one stretch of a task, and returns what is left of it, or None.
 
     `size` gives the most runs of a task that one thread should take on at a time.

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tdjax.engine.crew import Crew
+from tdjax.engine.scheduling.workers import Workers
 from tdjax.problem.errors import InputError
 
 T = TypeVar("T")
@@ -78,8 +78,8 @@ class Devices(NamedTuple):
         return bool(multihost_utils.broadcast_one_to_all(np.int32(opinion)))
 
 
-class Lockstep(Crew):
-    """A crew of one on each host. All make the same calls, so all halt after the same stretch."""
+class Lockstep(Workers):
+    """A team of one on each host. All make the same calls, so all halt after the same stretch."""
 
     def work(self, seconds: float | None, rest: Callable[[], None]) -> bool:
         began, hosts = time.monotonic(), Devices.for_runs(jax.device_count())

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Jaxpr, subjaxprs
 
-from tdjax.engine import sizes
 from tdjax.engine.advance import advance, first_state, usable_engine
-from tdjax.engine.devices import SPLIT, Devices
 from tdjax.engine.job import Job, Time
-from tdjax.engine.stops import Timeline
+from tdjax.engine.scheduling import sizes
+from tdjax.engine.scheduling.devices import SPLIT, Devices
+from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel.loop import Control, Stops, Tree
 
 # On a CPU these wait for XLA's other threads, so a call on every thread at once would hang.

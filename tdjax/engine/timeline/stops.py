@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from tdjax.engine.batches import Batches, BatchMark
-from tdjax.engine.windows import Mark, Schedule
+from tdjax.engine.timeline.batches import Batches, BatchMark
+from tdjax.engine.timeline.windows import Segments, WindowMark
 from tdjax.kernel.loop import Stops
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import whole
@@ -19,21 +19,21 @@ LONGEST = 2**31  # steps from a stop to the next
 class Marks(NamedTuple):
     """What happens at a stop."""
 
-    windows: Mark | None
+    windows: WindowMark | None
     batches: BatchMark | None
 
 
 class Timeline(NamedTuple):
     checkpoints: np.ndarray
     rows: int  # of records to compile for, so that a short horizon compiles nothing
-    windows: Schedule | None  # of a tail average
+    windows: Segments | None  # of a tail average
     batches: Batches | None  # of a run's own intervals
 
     @classmethod
     def of(
         cls, checkpoints: np.ndarray, rows: int, tail: bool, batches: Batches | None = None
     ) -> Self:
-        windows = Schedule.of(checkpoints) if tail else None
+        windows = Segments.of(checkpoints) if tail else None
         return cls(checkpoints, max(rows, len(checkpoints)), windows, batches)
 
     def until(self, steps: int) -> "Timeline":

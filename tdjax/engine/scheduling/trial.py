@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdjax.engine.runner import Runner
+from tdjax.engine.scheduling.runner import Runner
 
 TRIAL_STEPS = 1025
 TOLERANCE = {"float32": 1e-3, "float64": 1e-8}

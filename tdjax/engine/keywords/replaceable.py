@@ -31,7 +31,7 @@ AGAIN = "call prepare again with the new value"
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Dials:
+class Replaceable:
     """Only structure is static, so plans that differ in their numbers share compiled code."""
 
     recipe: Recipe
@@ -80,7 +80,7 @@ class Dials:
             if isinstance(job.features, list):
                 dense = np.stack([linear.dense(each.phi) for each in facts])
 
-        dials = cls(
+        replaceable = cls(
             recipe=recipe,
             positions={name: x.ravel()[variants] for name, x in zip(sizes, grid, strict=True)},
             equations=equations,
@@ -96,7 +96,7 @@ class Dials:
             movers=movers,
             refusals=tuple(refusals.items()),
         )
-        return jax.tree.map(lambda x: in_precision(experiment.dtype, x), dials)
+        return jax.tree.map(lambda x: in_precision(experiment.dtype, x), replaceable)
 
 
 def _aim_of(solution: Solution) -> Solution:

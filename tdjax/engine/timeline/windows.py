@@ -17,7 +17,7 @@ from tdjax.methods.numerics.arithmetic import Sum, repeat, when
 LEAST_SLOTS = 16  # so that most horizons share their compiled code
 
 
-class Mark(NamedTuple):
+class WindowMark(NamedTuple):
     """What happens to the windows at a stop."""
 
     opens: Any
@@ -26,7 +26,7 @@ class Mark(NamedTuple):
     newest: Any  # the segment that is under way
 
 
-class Schedule(NamedTuple):
+class Segments(NamedTuple):
     """Worked out on the host."""
 
     openings: np.ndarray  # the step at which each segment begins
@@ -45,11 +45,13 @@ class Schedule(NamedTuple):
         slots = 1 << int((newest - oldest).max()).bit_length()
         return cls(openings, oldest, turns, max(slots, LEAST_SLOTS))
 
-    def marks(self, times: np.ndarray, row: np.ndarray) -> Mark:
+    def marks(self, times: np.ndarray, row: np.ndarray) -> WindowMark:
         """`row` is the checkpoint at each time, or −1."""
         newest = np.searchsorted(self.openings, times, "right") - 1
         opens, turns = self.openings[newest] == times, self.turns[row] & (row >= 0)
-        return Mark(opens, turns, self.oldest[row].astype(np.uint32), newest.astype(np.uint32))
+        return WindowMark(
+            opens, turns, self.oldest[row].astype(np.uint32), newest.astype(np.uint32)
+        )
 
 
 class Windows(NamedTuple):
@@ -63,13 +65,13 @@ class Windows(NamedTuple):
         ring = jnp.zeros((slots, len(theta) + 1), theta.dtype)
         return cls(ring, Sum.of(ring[0]))
 
-    def opened(self, mark: Mark, sums: tuple[Array, Array]) -> "Windows":
+    def opened(self, mark: WindowMark, sums: tuple[Array, Array]) -> "Windows":
         """`sums` are those of the segment that ends here."""
         segment, slots = jnp.append(*sums), len(self.ring)
         ring = self.ring.at[(mark.newest - 1) % slots].set(segment).at[mark.newest % slots].set(0)
         return Windows(ring, self.newer.plus(segment))
 
-    def turned(self, mark: Mark) -> "Windows":
+    def turned(self, mark: WindowMark) -> "Windows":
         def add(count: Array, carry: Windows) -> Windows:
             slot = (mark.newest - 1 - count) % len(self.ring)
             total = carry.newer.plus(carry.ring[slot])
@@ -82,7 +84,7 @@ class Windows(NamedTuple):
 
         return when(mark.turns, turn, self)
 
-    def sums(self, mark: Mark, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+    def sums(self, mark: WindowMark, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         """Of the window that ends here, given those of the segment that is under way."""
         finished = self.ring[mark.oldest % len(self.ring)] + self.newer.value
         return finished[:-1] + sums[0], finished[-1] + sums[1]

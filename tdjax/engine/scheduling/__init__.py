@@ -1,0 +1,1 @@
+"""How `dispatch` cuts work into device calls, and shares them among threads and devices."""

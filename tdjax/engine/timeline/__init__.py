@@ -1,0 +1,1 @@
+"""The steps at which a run pauses, and what it puts by there."""
