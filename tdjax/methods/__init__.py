@@ -1,11 +1,26 @@
-"""Methods: each is an algorithm, a stepsize, an average and a few options."""
+"""Methods: each is an algorithm, a stepsize, an average and a few options.
 
+A `Method` (method.py) is what a user holds. On a problem, its recipe gives a `Rule` (rule.py): an
+`Algorithm`'s step (algorithm.py), with its stepsizes (schedules.py) and options. A learner
+(learners/) takes one run through that rule.
+
+    family/       the algorithms: TD(λ), gradient TD, LSTD, Q-learning and more
+    literature/   published stepsizes and options around TD(0)'s step
+    own/          `custom`, and the tracing and checking of a user's code
+    inputs/       the checks of keywords, and the defaults that a problem supplies
+    guarantees/   the papers' constants, and which runs their theorems cover
+    numerics/     sums, lookups and sparse vectors, for steps to be written with
+"""
+
+from tdjax.methods.family.average_reward import average_reward_td
+from tdjax.methods.family.emphatic import etd
 from tdjax.methods.family.extrapolation import richardson_romberg
 from tdjax.methods.family.gradient import gtd2, tdc, tdrc
+from tdjax.methods.family.implicit import implicit_td
 from tdjax.methods.family.least_squares import lstd
 from tdjax.methods.family.linear_sa import linear_sa
 from tdjax.methods.family.q_learning import q_learning
-from tdjax.methods.family.td import average_reward_td, etd, implicit_td, td
+from tdjax.methods.family.td import td
 from tdjax.methods.literature.lee_orabona import single_stepsize, single_stepsize_without_tau
 from tdjax.methods.literature.plain import lee_2025, li, mitra, srikant
 from tdjax.methods.literature.projected import (
@@ -52,7 +67,11 @@ __all__ = [
 
 
 def published() -> list[Method]:
-    """Every row of the comparison table with its defaults, the paper's own method first."""
+    """The published TD(0) methods with their defaults, Lee and Orabona's own first.
+
+    >>> published()[:3]
+    [single_stepsize(c=1), single_stepsize_without_tau(c=1), bhandari_fast()]
+    """
     return [
         single_stepsize(),
         single_stepsize_without_tau(),

@@ -3,17 +3,20 @@
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.numerics.arithmetic import dot
-from tdjax.methods.numerics.lazy import read
+from tdjax.methods.numerics.lazy import Vector, Weights, read
 from tdjax.methods.numerics.sparse_rows import SparseRow
 
+T = TypeVar("T")
 Memory = Any  # a pytree of arrays, or None
+Stepped = tuple[Vector, Memory]  # what a step returns: θ's increment, and the next memory
 
 
 class Transition(NamedTuple):
@@ -23,10 +26,10 @@ class Transition(NamedTuple):
     i.i.d. sampling s′ is then the terminal state, which has no `next_actions`.
     """
 
-    phi: Any  # φ(s), of θ's shape
+    phi: Vector  # φ(s), of θ's shape
     reward: Any
     discount: Any
-    next_phi: Any
+    next_phi: Vector
     ratio: Any = 1.0  # ρ: the action's probability under the target, over that under the behaviour
     state: Any = None
     next_state: Any = None
@@ -39,37 +42,41 @@ class Transition(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Algorithm:
-    """Each function is a pytree, and also receives those of the method's numbers that it names."""
+    """The functions that define an algorithm. Wrap each in `Partial`, so that it is a pytree.
 
-    step: Callable[..., tuple[Any, Memory]]  # (θ, memory, z, η) → θ's increment, the next memory
+    A function also receives, by keyword, each of the method's numbers that it has a parameter for.
+    """
+
+    step: Callable[..., Stepped]  # of (θ, memory, z, η)
     memory: Callable[..., Memory] | None = None  # θ_0 → the first memory
-    output: Callable[..., Array] | None = None  # (θ, memory) → what is measured, for the average
+    output: Callable[..., Array] | None = None  # (θ, memory) → what replaces the average
     # The fields of z that need a draw or a table of their own, and so are made only if listed.
     reads: frozenset[str] = field(default=frozenset({"ratio"}), metadata={"static": True})
-    # Whether the step takes a SparseRow for φ, and returns one.
+    # Whether the step also works on a SparseRow for φ, and on the vectors of numerics/lazy.py.
     sparse: bool = field(default=False, metadata={"static": True})
 
 
-def named_by(function: Callable[..., Any], names: Collection[str]) -> list[str]:
+def named_by(function: Callable[..., object], names: Collection[str]) -> list[str]:
     """Those of `names` that `function` takes as keywords."""
     parameters = inspect.signature(function).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return [name for name in names if takes_any or name in parameters]
 
 
-def call(function: Callable[..., Any], *arguments: Any, numbers: dict[str, Any]) -> Any:
+def call(function: Callable[..., T], *arguments: object, numbers: dict[str, Array]) -> T:
+    """`function(*arguments)`, with those of the `numbers` that it takes."""
     wanted = named_by(function, numbers) if numbers else ()
     return function(*arguments, **{name: numbers[name] for name in wanted})
 
 
-def td_error(theta: Array, z: Transition) -> Array:
+def td_error(theta: Weights, z: Transition) -> Array:
     """δ = r + γ φ(s′)ᵀθ − φ(s)ᵀθ. The paper's g(θ, Z) is this times φ(s)."""
     if isinstance(z.phi, SparseRow):
         return z.reward + z.discount * read(theta, z.next_phi.dot) - read(theta, z.phi.dot)
-    return z.reward + dot(z.discount * z.next_phi - z.phi, theta)
+    return z.reward + read(theta, partial(dot, z.discount * z.next_phi - z.phi))
 
 
-def _td0(theta: Array, _: None, z: Transition, eta: Array) -> tuple[Any, None]:
+def _td0(theta: Weights, _: None, z: Transition, eta: Array) -> Stepped:
     return eta * z.ratio * td_error(theta, z) * z.phi, None
 
 

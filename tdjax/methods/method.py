@@ -1,16 +1,17 @@
 """A method as users hold it: a recipe that becomes a rule once the problem is known."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, Literal
 
 import numpy as np
+import numpy.typing as npt
 
-from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.inputs.arguments import Sweep, checked
 from tdjax.methods.inputs.derived import DERIVED
 from tdjax.methods.inputs.per_problem import PerProblem
-from tdjax.methods.rule import Rule
+from tdjax.methods.rule import Number, Rule
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
@@ -21,13 +22,16 @@ Solver = Callable[[Facts, Mapping[str, Any]], Solution]  # what a variant is mea
 
 
 class Inputs:
-    """The numbers that a recipe reads as attributes. It notes which ones were needed."""
+    """What a recipe reads, as attributes: the user's keyword, or else the problem's own value.
+
+    Only what is read is computed, and `used` records it.
+    """
 
     def __init__(self, facts: Facts, given: Mapping[str, Any]):
         self.facts, self._given = facts, given
-        self.used: dict[str, Any] = {}
+        self.used: dict[str, Number] = {}
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Number:
         if name not in self.used:
             given = self._given.get(name)
             self.used[name] = float(DERIVED[name](self.facts)) if given is None else given
@@ -40,7 +44,11 @@ def _td_solution(facts: Facts, arguments: Mapping[str, Any]) -> Solution:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Method:
-    """Made by the functions of `tdjax.methods`; `name` and `arguments` repeat that call."""
+    """An algorithm with its stepsize and options, as the functions of `tdjax.methods` return it.
+
+    `name` and `arguments` repeat the call that made it. `citation`, `guarantee` and `evidence` say
+    where it comes from.
+    """
 
     name: str
     arguments: Mapping[str, Any]  # a swept number is a 1-D array
@@ -49,19 +57,22 @@ class Method:
     guarantee: str = ""  # what its paper proves, in a few words
     # Where the least certain part of the formula comes from.
     evidence: Literal["", "paper", "authors' code", "secondary source", "reconstruction"] = ""
-    solve: Solver = _td_solution
+    solve: Solver = field(default_factory=lambda: _td_solution)
     takes_features: bool = True  # If not, θ is no vector of weights, and `phi` is None.
-    iterates: bool = True  # LSTD has only its memory and its output.
+    iterates: bool = True  # False for LSTD, which has no θ between checkpoints
     own: bool = False  # whether the algorithm is the user's
-    fixed_point: Callable[..., Any] | None = None  # the user's function, which `solve` calls
+    fixed_point: Callable[..., npt.ArrayLike] | None = (
+        None  # the user's function, which `solve` calls
+    )
 
     @property
     def algorithm_name(self) -> str:
-        """Its own name, or that of the method which it wraps."""
+        """The method's name, or for an extrapolation that of the method inside it."""
         return self.arguments.get("method", self.name)
 
     @property
     def sweep(self) -> dict[str, np.ndarray]:
+        """The arguments that are lists, by name."""
         return {k: v for k, v in self.arguments.items() if getattr(v, "ndim", 0) == 1}
 
     @property
@@ -80,7 +91,16 @@ class Method:
         return {name: axis.ravel() for name, axis in zip(self.sweep, axes, strict=True)}
 
     def on(self, facts: Facts) -> "Method":
-        """With this problem's own numbers, if it was tuned on several."""
+        """This method with one problem's own numbers, if it was tuned on several.
+
+        Args:
+            facts: the problem, from `tdjax.analyze`.
+
+        >>> import tdjax
+        >>> facts = tdjax.analyze(tdjax.chains.two_state(), [1.0, 2.0])
+        >>> tdjax.methods.td(0.1).on(facts)
+        td(stepsize=0.1, average='stepsize')
+        """
         own = {k: x.on(facts, k) for k, x in self.arguments.items() if isinstance(x, PerProblem)}
         return replace(self, arguments={**self.arguments, **own}) if own else self
 
@@ -92,8 +112,12 @@ class Method:
         name = "stepsize" if "stepsize" in self.arguments else "c"  # A custom c may be anything.
         return name if name in self.arguments and not callable(self.arguments[name]) else FACTOR
 
-    def with_stepsize(self, value: Any) -> "Method":
-        """This method with another `stepsize` or `c`; or without either, `value` times its steps.
+    def with_stepsize(self, value: Sweep) -> "Method":
+        """This method with another stepsize.
+
+        Args:
+            value: its new `stepsize` or `c`, or if it has neither, a factor on its steps. A list is
+                a sweep.
 
         >>> from tdjax import methods
         >>> methods.td(0.1).with_stepsize(0.2), methods.samsonov().with_stepsize([10, 100])
@@ -112,8 +136,19 @@ class Method:
 
         return replace(changed, recipe=recipe, guarantee="")
 
-    def rule(self, facts: Facts, steps: int) -> tuple[Rule, dict[str, Any]]:
-        """The rule, with its numbers for each variant, and the inputs that it needed."""
+    def rule(self, facts: Facts, steps: int) -> tuple[Rule, dict[str, Number]]:
+        """The rule on a problem, with an array entry for each variant, and the inputs that it read.
+
+        Args:
+            facts: the problem, from `tdjax.analyze`.
+            steps: the horizon T.
+
+        >>> import tdjax
+        >>> facts = tdjax.analyze(tdjax.chains.two_state(), [1.0, 2.0])
+        >>> rule, inputs = tdjax.methods.bhandari_robust(radius=5).rule(facts, steps=100)
+        >>> rule.scale, inputs
+        (array([0.025]), {'phi_inf': 2.0, 'steps': 100, 'radius': 5.0})
+        """
         grid = self._grid
         inputs = Inputs(facts, {**self.on(facts).arguments, **grid, "steps": steps})
         try:
@@ -141,7 +176,7 @@ class Method:
         return f"{self.name}({', '.join(given)})"
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, np.ndarray) and value.ndim > 1:
         return f"<{' × '.join(map(str, value.shape))}>"
     if isinstance(value, np.ndarray):

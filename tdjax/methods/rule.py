@@ -1,4 +1,4 @@
-"""A method's parts, worked out for one problem. Numbers are leaves; structure is static."""
+"""A method, worked out for one problem. Its numbers are traced, so new ones compile nothing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.methods.algorithm import TD0, Algorithm, Memory, Transition, call
-from tdjax.methods.numerics.lazy import Vector, Weights
+from tdjax.methods.algorithm import TD0, Algorithm, Memory, Stepped, Transition, call
+from tdjax.methods.numerics.lazy import Weights
 from tdjax.methods.numerics.momentum import AdaptiveMomentum
 from tdjax.methods.numerics.precision import in_precision
 from tdjax.methods.own.transform import Transform
@@ -20,10 +20,12 @@ from tdjax.problem.errors import InputError
 
 AVERAGES = ("stepsize", "uniform", "tail", "last")
 MAX_THINNING = 2**31 - 1
+# A float in a recipe, an array by variant once the problem is known, and a JAX scalar in a step.
+Number = Any
 
 
 class Gains(NamedTuple):
-    """What a step owes to the clock alone. Every run and variant shares it."""
+    """The numbers of a step that depend only on the time, so that all runs share them."""
 
     stepsize: Array  # before the rule's scale; 0 on a dropped transition
     weight: Array  # of θ_t in the average
@@ -33,20 +35,21 @@ class Gains(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rule:
-    """η_n = scale · schedule(n) at the nth update, and what surrounds that update."""
+    """An algorithm, with the stepsize η_n = scale · schedule(n) at its nth update, and options."""
 
-    scale: Any
+    scale: Number
     schedule: Callable[[Array], Array] = field(default_factory=Decay)
-    radius: Any = None  # project on the ball of this radius
-    thin: Any = None  # update on the last of every `thin` transitions
-    transform: Any = None  # an Optax transformation of the direction g
+    radius: Number = None  # project on the ball of this radius
+    thin: Number = None  # update on the last of every `thin` transitions
+    transform: Any = None  # an Optax transformation of the direction g; a pytree once staged
     average: str = field(default="stepsize", metadata={"static": True})
     # Shift the estimated values so that their mean is the mean reward seen over 1 − γ.
     adjust_mean: bool = field(default=False, metadata={"static": True})
-    shrinkage: Any = None  # λ: each update also takes away η λ θ
+    shrinkage: Number = None  # λ: each update also takes away η λ θ
     algorithm: Algorithm | None = None  # None is TD(0)
-    numbers: dict[str, Any] = field(default_factory=dict)  # the algorithm's own, such as `lam`
-    needs_path: bool = field(default=False, metadata={"static": True})  # as a trace does
+    numbers: dict[str, Number] = field(default_factory=dict)  # the algorithm's own, such as `lam`
+    # Whether it needs consecutive transitions, as a trace does.
+    needs_path: bool = field(default=False, metadata={"static": True})
     extrapolates: bool = field(default=False, metadata={"static": True})  # 2θ(η) − θ(2η)
 
     @property
@@ -69,31 +72,30 @@ class Rule:
 
     @property
     def update(self) -> Algorithm:
+        """The algorithm, with TD(0) for None."""
         return self.algorithm or TD0
 
     def first_memory(self, theta: Weights) -> Memory:
         return self.update.memory and call(self.update.memory, theta, numbers=self.numbers)
 
-    def step(
-        self, theta: Weights, memory: Memory, z: Transition, eta: Array
-    ) -> tuple[Vector, Memory]:
+    def step(self, theta: Weights, memory: Memory, z: Transition, eta: Array) -> Stepped:
         return call(self.update.step, theta, memory, z, eta, numbers=self.numbers)
 
     @property
-    def swept(self) -> dict[str, Any]:
-        """The numbers, of those that it has, which may differ between variants."""
+    def swept(self) -> dict[str, Number]:
+        """The rule's numbers that may differ between the variants of a sweep."""
         numbers = {"scale": self.scale, "radius": self.radius, "shrinkage": self.shrinkage}
         numbers["numbers"] = self.numbers or None
         return {name: number for name, number in numbers.items() if number is not None}
 
-    def with_swept(self, numbers: dict[str, Any]) -> Self:
+    def with_swept(self, numbers: dict[str, Number]) -> Self:
         return replace(self, **numbers)
 
-    def map_swept(self, function: Callable[[Any], Any]) -> Self:
+    def map_swept(self, function: Callable[[Number], Number]) -> Self:
         return self.with_swept(jax.tree.map(function, self.swept))
 
     def gains(self, t: Array, phase: Array | None = None) -> Gains:
-        """At step `t`, a float. `phase` is t mod thin, where floats cannot tell."""
+        """Those of step `t`, a float. Pass `phase` = t mod thin if t is too large to be exact."""
         kept, updates = jnp.ones((), bool), t
         if self.thin is not None:
             thin = self.thin.astype(t.dtype)
@@ -103,7 +105,7 @@ class Rule:
         weight = stepsize if self.average == "stepsize" else kept.astype(t.dtype)
         return Gains(stepsize, weight, kept)
 
-    def staged(self, dim: int, steps: int, dtype: Any) -> Self:
+    def staged(self, dim: int, steps: int, dtype: type[np.floating]) -> Self:
         """This rule as a pytree of arrays, with any Python closures traced."""
         # A gap longer than the horizon makes no update, however long it is.
         thin = self.thin and min(self.thin, max(steps + 1, MAX_THINNING))

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.methods.inputs.arguments import Schedule
 from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
@@ -18,17 +18,17 @@ MAX_TABULATED = 10**7
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Decay:
-    """(t + 1)^−power · log(t + 3)^−log_power · exp(−rate · t) · (t + t0)^−nu: all built-in ones."""
+    """Any built-in schedule: (t + 1)^−power log(t + 3)^−log_power exp(−rate t) (t + t0)^−nu."""
 
     power: float = field(default=0, metadata={"static": True})  # a multiple of ½
     log_power: int = field(default=0, metadata={"static": True})
-    rate: Any = None
-    nu: Any = None
-    t0: Any = None
+    rate: float | None = None
+    nu: float | None = None
+    t0: float | None = None
 
     def __call__(self, t: Array) -> Array:
         decay = 1 / (jnp.sqrt(t + 1) ** round(2 * self.power) * jnp.log(t + 3) ** self.log_power)
-        decay = decay if self.nu is None else decay * (t + self.t0) ** -self.nu
+        decay = decay if self.nu is None or self.t0 is None else decay * (t + self.t0) ** -self.nu
         return decay if self.rate is None else decay * jnp.exp(-self.rate * t)
 
 
@@ -37,13 +37,15 @@ class Decay:
 class Tabulated:
     """The values of a function that JAX cannot trace."""
 
-    values: Any
+    values: np.ndarray
 
     def __call__(self, t: Array) -> Array:
         return jnp.take(self.values, t.astype(jnp.int32), mode="clip")
 
 
-def staged_schedule(schedule: Any, updates: int, dtype: Any) -> Callable[[Array], Array]:
+def staged_schedule(
+    schedule: Schedule, updates: int, dtype: type[np.floating]
+) -> Callable[[Array], Array]:
     """`schedule` as a pytree, after a check of its values.
 
     It receives t as a float, which does not wrap at 2³¹ as Optax's counter would.
@@ -64,7 +66,7 @@ def _evaluate(schedule: Staged, times: Array) -> Array:
     return jax.vmap(schedule)(times)
 
 
-def _tabulated(schedule: Callable[[int], float], updates: int, dtype: Any) -> Tabulated:
+def _tabulated(schedule: Schedule, updates: int, dtype: type[np.floating]) -> Tabulated:
     if updates > MAX_TABULATED:
         raise InputError(
             f"stepsize: JAX cannot trace this function, so it is tabulated, which works up to "

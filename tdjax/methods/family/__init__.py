@@ -1,1 +1,1 @@
-"""The linear TD family. Each member is a step on the interface that `custom` offers."""
+"""The linear TD family. Each is a step as `custom` takes one; assembly.py makes it a method."""

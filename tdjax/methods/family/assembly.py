@@ -15,13 +15,13 @@ from tdjax.problem.solutions import Solution
 
 
 def options(
-    stepsize: Any,
+    stepsize: object,
     average: str,
-    radius: Any,
-    thin: Any,
-    transform: Any,
-    decay: Any = None,
-    t0: Any = None,
+    radius: object,
+    thin: object,
+    transform: object,
+    decay: object = None,
+    t0: object = None,
 ) -> dict[str, Any]:
     """The checked arguments that `td` describes."""
     if transform is None and is_transformation(stepsize):
@@ -41,7 +41,7 @@ def options(
     }
 
 
-def _power_law(stepsize: Any, decay: Any, t0: Any) -> dict[str, float | None]:
+def _power_law(stepsize: object, decay: object, t0: object) -> dict[str, float | None]:
     if decay is None and t0 is None:
         return {}
     if decay is None:
@@ -56,8 +56,8 @@ def _power_law(stepsize: Any, decay: Any, t0: Any) -> dict[str, float | None]:
     return checked(decay=decay, t0=1 if t0 is None else t0)
 
 
-def require_plain_stepsize(stepsize: Any, second: str) -> None:
-    """An optimiser in the stepsize's place sets η to 1, which a memory's own update would take."""
+def require_plain_stepsize(stepsize: object, second: str) -> None:
+    """Refuse an optimiser as the stepsize: it sets η to 1, and `second` would step by that."""
     if is_transformation(stepsize):
         raise InputError(
             f"stepsize: found an Optax optimiser, but {second} needs the stepsize as a number. "
@@ -65,12 +65,12 @@ def require_plain_stepsize(stepsize: Any, second: str) -> None:
         )
 
 
-def is_transformation(candidate: Any) -> bool:
+def is_transformation(candidate: object) -> bool:
     return hasattr(candidate, "init") and hasattr(candidate, "update")
 
 
 def same_for_all(solve: Callable[[Facts], Solution]) -> Solver:
-    """For a fixed point that no number moves. A problem's variants then share one Solution."""
+    """A solver for a fixed point that depends on no number, so that variants share one Solution."""
     latest = lru_cache(maxsize=1)(solve)
     return lambda facts, _: latest(facts)
 
@@ -85,7 +85,17 @@ def assembled(
     needs_path: bool | Callable[[Facts], bool] = False,
     **about: Any,
 ) -> Method:
-    """`algorithm` and `needs_path` may be functions of the problem. `about` goes to the Method."""
+    """The method that runs an algorithm with the shared options.
+
+    Args:
+        name: that of the function which users call.
+        algorithm: None for TD(0), or an Algorithm, or a function from the problem to one.
+        solve: from the problem and a variant's arguments, to what its errors are measured from.
+        options: from the function `options`.
+        numbers: the algorithm's own, such as `lam`, from `checked`.
+        needs_path: whether it needs consecutive transitions; or a function of the problem.
+        **about: further fields of the Method, such as `citation`.
+    """
     stepsize = options.get("stepsize")
     decay = Decay(nu=options.get("decay"), t0=options.get("t0"))
 

@@ -10,14 +10,20 @@ from tdjax.problem.errors import InputError
 
 
 def richardson_romberg(method: Method) -> Method:
-    """2θ(η) − θ(2η), from two copies of a constant-stepsize `method` on one path.
+    """The extrapolation 2θ(η) − θ(2η), from two copies of a method on one path.
 
     A constant stepsize leaves a bias ηB + O(η²), which averaging keeps. This leaves O(η²). Every
-    statistic is of the combination, so a sweep of the stepsize still names the smaller one.
+    statistic is of the combination, and a sweep of the stepsize names the smaller one.
+
+    Args:
+        method: one with a constant stepsize.
 
     >>> from tdjax.methods import td
     >>> richardson_romberg(td(0.1, "tail"))
     richardson_romberg(method='td', stepsize=0.1, average='tail')
+
+    Reference: Huo, Chen and Xie, Bias and extrapolation in Markovian linear stochastic
+    approximation with constant stepsizes, 2023.
     """
     if not isinstance(method, Method):
         raise InputError(f"method: found {method!r:.60}. Pass one such as methods.td(0.1, 'tail').")

@@ -1,39 +1,49 @@
 """Gradient TD. Second weights w estimate the TD error's projection, and correct θ's update."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from tdjax.methods.algorithm import Algorithm, Memory, Transition, td_error
+from tdjax.methods.algorithm import Algorithm, Memory, Stepped, Transition, td_error
 from tdjax.methods.family.assembly import assembled, options, require_plain_stepsize
-from tdjax.methods.family.td import Trace, eligibility, first_trace, has_trace
-from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
+from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep, checked
 from tdjax.methods.method import Method, Solver
 from tdjax.methods.numerics.arithmetic import dot
 from tdjax.problem import solutions
 
 
 def gtd2(
-    stepsize: Any,
+    stepsize: Stepsize,
     average: str = "stepsize",
-    radius: Any = None,
+    radius: Sweep | None = None,
     *,
-    lam: Any = 0,
-    kappa: Any = 1,
+    lam: Sweep = 0,
+    kappa: Sweep = 1,
     decay: float | None = None,
     t0: float | None = None,
     thin: int | None = None,
-    transform: Any = None,
+    transform: Optimiser | None = None,
 ) -> Method:
-    """GTD2(λ): θ += η ((φᵀw) φ − γ (1 − λ) (zᵀw) φ′), and w += κη (δz − (φᵀw) φ).
+    """GTD2(λ), which descends the projected Bellman error, on or off policy.
 
-    `kappa` is κ, and z and the other arguments are `td`'s. w starts at 0.
+        θ ← θ + η ((φᵀw) φ − γ (1 − λ) (zᵀw) φ′)        w ← w + κη (δ z − (φᵀw) φ)
+
+    δ and z are `td`'s, and w starts at 0.
+
+    Args:
+        stepsize, average, radius, lam, decay, t0, thin, transform: as for `td`.
+        kappa: κ, which scales the stepsize of w; a list is a sweep.
 
     >>> gtd2(0.01, kappa=[1, 4])
     gtd2(stepsize=0.01, average='stepsize', lam=0, kappa=[1, 4])
+
+    References: Sutton et al., Fast gradient-descent methods for temporal-difference learning with
+    linear function approximation, 2009. With traces: Ghiassian and Sutton, An empirical comparison
+    of off-policy prediction learning algorithms on the Collision task, 2021.
     """
     return _gradient_method(
         "gtd2",
@@ -47,21 +57,33 @@ def gtd2(
 
 
 def tdc(
-    stepsize: Any,
+    stepsize: Stepsize,
     average: str = "stepsize",
-    radius: Any = None,
+    radius: Sweep | None = None,
     *,
-    lam: Any = 0,
-    kappa: Any = 1,
+    lam: Sweep = 0,
+    kappa: Sweep = 1,
     decay: float | None = None,
     t0: float | None = None,
     thin: int | None = None,
-    transform: Any = None,
+    transform: Optimiser | None = None,
 ) -> Method:
-    """TD with gradient correction: θ += η (δz − γ (1 − λ) (zᵀw) φ′). All else is as in `gtd2`.
+    """TD(λ) with gradient correction.
+
+        θ ← θ + η (δ z − γ (1 − λ) (zᵀw) φ′)        w ← w + κη (δ z − (φᵀw) φ)
+
+    δ and z are `td`'s, and w starts at 0.
+
+    Args:
+        stepsize, average, radius, lam, decay, t0, thin, transform: as for `td`.
+        kappa: κ, which scales the stepsize of w; a list is a sweep.
 
     >>> tdc(0.005, kappa=10)
     tdc(stepsize=0.005, average='stepsize', lam=0, kappa=10)
+
+    References: Sutton et al., Fast gradient-descent methods for temporal-difference learning with
+    linear function approximation, 2009. With traces: Maei, Gradient temporal-difference learning
+    algorithms, 2011.
     """
     return _gradient_method(
         "tdc",
@@ -75,22 +97,32 @@ def tdc(
 
 
 def tdrc(
-    stepsize: Any,
+    stepsize: Stepsize,
     average: str = "stepsize",
-    radius: Any = None,
+    radius: Sweep | None = None,
     *,
-    lam: Any = 0,
-    kappa: Any = 1,
-    beta: Any = 1,
+    lam: Sweep = 0,
+    kappa: Sweep = 1,
+    beta: Sweep = 1,
     decay: float | None = None,
     t0: float | None = None,
     thin: int | None = None,
-    transform: Any = None,
+    transform: Optimiser | None = None,
 ) -> Method:
-    """TD with regularised corrections: `tdc`, in which each step also takes κηβw from w.
+    """TD(λ) with regularised corrections: `tdc`, with a w that also shrinks.
+
+        w ← w + κη (δ z − (φᵀw) φ − β w)
+
+    Args:
+        stepsize, average, radius, lam, decay, t0, thin, transform: as for `td`.
+        kappa: κ, which scales the stepsize of w; a list is a sweep.
+        beta: β, at least 0; a list is a sweep.
 
     >>> tdrc(0.01)
     tdrc(stepsize=0.01, average='stepsize', lam=0, kappa=1, beta=1)
+
+    Reference: Ghiassian et al., Gradient temporal-difference learning with regularized corrections,
+    2020.
     """
     return _gradient_method(
         "tdrc",
@@ -103,25 +135,40 @@ def tdrc(
     )
 
 
-def _tdc(theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array) -> Any:
-    carried, w = memory
-    trace, carried = eligibility(carried, z, lam)
-    delta, correction = td_error(theta, z), z.discount * (1 - lam) * dot(trace, w)
-    w = w + kappa * eta * (delta * trace - dot(z.phi, w) * z.phi)
-    return eta * (delta * trace - correction * z.next_phi), (carried, w)
+class _Terms(NamedTuple):
+    sampled: Array  # δ z
+    estimated: Array  # (φᵀw) φ, which has the same mean once w has settled
+    correction: Array  # γ (1 − λ) (zᵀw) φ′
 
 
-def _gtd2(theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array) -> Any:
+def _terms(
+    theta: Array, memory: Memory, z: Transition, rate: Array, lam: Array
+) -> tuple[_Terms, Memory]:
+    """What θ's increment is made of, and the memory after w's step of size `rate`."""
     carried, w = memory
     trace, carried = eligibility(carried, z, lam)
-    estimate, correction = dot(z.phi, w), z.discount * (1 - lam) * dot(trace, w)
-    w = w + kappa * eta * (td_error(theta, z) * trace - estimate * z.phi)
-    return eta * (estimate * z.phi - correction * z.next_phi), (carried, w)
+    sampled, estimated = td_error(theta, z) * trace, dot(z.phi, w) * z.phi
+    correction = z.discount * (1 - lam) * dot(trace, w) * z.next_phi
+    return _Terms(sampled, estimated, correction), (carried, w + rate * (sampled - estimated))
+
+
+def _gtd2(
+    theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array
+) -> Stepped:
+    terms, memory = _terms(theta, memory, z, kappa * eta, lam)
+    return eta * (terms.estimated - terms.correction), memory
+
+
+def _tdc(
+    theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array
+) -> Stepped:
+    terms, memory = _terms(theta, memory, z, kappa * eta, lam)
+    return eta * (terms.sampled - terms.correction), memory
 
 
 def _tdrc(
     theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array, beta: Array
-) -> Any:
+) -> Stepped:
     move, (carried, w) = _tdc(theta, memory, z, eta, lam, kappa)
     return move, (carried, w - kappa * eta * beta * memory[1])
 
@@ -131,8 +178,14 @@ def _first_memory(trace: Callable[[Array], Trace], theta: Array) -> Memory:
 
 
 def _gradient_method(
-    name: str, step: Callable, solve: Solver, given: tuple, numbers: dict[str, Any], **about: Any
+    name: str,
+    step: Callable[..., Stepped],
+    solve: Solver,
+    given: tuple,
+    numbers: dict[str, Any],
+    **about: Any,
 ) -> Method:
+    """`given` has the arguments of `options`."""
     require_plain_stepsize(given[0], "the update of w")
     algorithm = Algorithm(Partial(step), Partial(_first_memory, first_trace(numbers)))
     about["needs_path"] = has_trace(numbers)

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from tdjax.methods.algorithm import Algorithm, Memory, Transition
+from tdjax.methods.algorithm import Algorithm, Memory, Stepped, Transition
 from tdjax.methods.family.assembly import assembled
 from tdjax.methods.family.least_norm import least_norm
-from tdjax.methods.family.td import Trace, eligibility, first_trace, has_trace
-from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
+from tdjax.methods.inputs.arguments import Sweep, checked
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.arithmetic import Sum
 from tdjax.problem import solutions
@@ -25,14 +25,24 @@ MAX_FEATURES = 1000
 ALIKE = 16  # Beside a feature over this many times as large, a small one could pass for rounding.
 
 
-def lstd(*, lam: Any = 0, ridge: Any = 0, thin: int | None = None) -> Method:
-    """Least-squares TD: θ = (ridge · I + Σ z (φ − γφ′)ᵀ)⁺ Σ r z, with `td`'s trace z.
+def lstd(*, lam: Sweep = 0, ridge: Sweep = 0, thin: int | None = None) -> Method:
+    """Least-squares TD(λ), which solves the sampled equations at each checkpoint.
 
-    It has no iterates between checkpoints, and so no `sup_norm`. Features that differ over 16-fold
-    in size are first brought to one size, which changes θ only while the matrix is singular.
+        θ = (ridge · I + Σ z (φ − γφ′)ᵀ)⁺ Σ r z
+
+    z is `td`'s trace. There are no iterates between checkpoints, and so no `sup_norm`. Features
+    that differ over 16-fold in size are first brought to one size, which changes θ only while the
+    matrix is singular.
+
+    Args:
+        lam, thin: as for `td`.
+        ridge: at least 0; a list is a sweep.
 
     >>> lstd(ridge=[0, 1e-3])
     lstd(lam=0, ridge=[0, 0.001])
+
+    References: Bradtke and Barto, Linear least-squares algorithms for temporal difference learning,
+    1996. With traces: Boyan, Technical update: least-squares temporal difference learning, 2002.
     """
     numbers = checked(lam=lam, ridge=ridge)
     plain, compensated = (
@@ -64,7 +74,7 @@ def lstd(*, lam: Any = 0, ridge: Any = 0, thin: int | None = None) -> Method:
 
 
 def size_weights(units: Any) -> Any:
-    """What brings features with these largest sizes, which may be traced, to like ones."""
+    """Factors that bring features to one size. `units` are their sizes, and may be traced."""
     where = jnp.where if isinstance(units, Array) else np.where
     units = where(units == 0, units.max(), units)
     return where(units.max() <= ALIKE * units.min(), 1, 1 / units)
@@ -81,7 +91,7 @@ def _first_compensated_sums(trace: Callable[[Array], Trace], theta: Array) -> Me
     return carried, Sum(A.value, A.value), b
 
 
-def _add(theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array) -> tuple:
+def _add(theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array) -> Stepped:
     carried, A, b = memory
     trace, carried = eligibility(carried, z, lam)
     A = A.plus(jnp.outer(trace, z.phi - z.discount * z.next_phi))

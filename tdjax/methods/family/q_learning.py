@@ -1,42 +1,50 @@
 """Tabular Q-learning, which moves one entry of θ at each step."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from tdjax.methods.algorithm import Algorithm, Transition
+from tdjax.methods.algorithm import Algorithm, Stepped, Transition
 from tdjax.methods.family.assembly import assembled, options
+from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep
 from tdjax.methods.method import Method
 from tdjax.methods.numerics.indexing import row
-from tdjax.methods.numerics.lazy import read
+from tdjax.methods.numerics.lazy import Weights, read
 from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
 
-FEW_ACTIONS = 16  # are quicker to compare one by one
+FEW_ACTIONS = 16  # Up to so many are quicker to compare one by one.
 
 
 def q_learning(
-    stepsize: Any,
+    stepsize: Stepsize,
     average: str = "stepsize",
-    radius: Any = None,
+    radius: Sweep | None = None,
     *,
     decay: float | None = None,
     t0: float | None = None,
     thin: int | None = None,
-    transform: Any = None,
+    transform: Optimiser | None = None,
 ) -> Method:
-    """Asynchronous Q-learning: Q(s, a) += η (r + γ max Q(s′, ·) − Q(s, a)), measured from Q*.
+    """Tabular, asynchronous Q-learning, measured from Q*.
+
+        Q(s, a) ← Q(s, a) + η (r + γ max Q(s′, ·) − Q(s, a))
 
     θ is Q over the pairs of `mrp.available`, by state and then by action, so `phi` is None. η
-    follows the count of all steps, and a target policy is ignored. The arguments are `td`'s.
+    follows the count of all steps, and a target policy is ignored.
+
+    Args:
+        stepsize, average, radius, decay, t0, thin, transform: as for `td`.
 
     >>> q_learning(0.1, "tail")
     q_learning(stepsize=0.1, average='tail')
+
+    Reference: Watkins, Learning from delayed rewards, 1989.
     """
     return assembled(
         "q_learning",
@@ -53,11 +61,14 @@ def q_learning(
 class Layout(NamedTuple):
     """Where θ holds each state's pairs. They are neighbours, so one slice of θ has them all."""
 
-    pairs: Any  # (states, actions): the coordinate
-    starts: Any  # (states,): of that slice
-    own: Any  # which entries of the slice are the state's: a row for each, or one row if all are
+    pairs: np.ndarray  # (states, actions): the index in θ
+    starts: np.ndarray  # (states,): where the state's slice begins
+    own: (
+        np.ndarray
+    )  # which entries of the slice are the state's: a row for each, or one row if all are
 
-    def best(self, q: Array, state: Array) -> Array:
+    def best(self, q: Weights, state: Array) -> Array:
+        """max Q(state, ·)."""
         rows, width = self.own.shape
         start = row(self.starts, state)
         values = read(
@@ -82,7 +93,7 @@ def _algorithm(facts: Facts) -> Algorithm:
     return Algorithm(Partial(_step, layout), reads=frozenset({"action"}), sparse=True)
 
 
-def _step(layout: Layout, q: Array, _: None, z: Transition, eta: Array) -> tuple[SparseRow, None]:
+def _step(layout: Layout, q: Weights, _: None, z: Transition, eta: Array) -> Stepped:
     pair = row(row(layout.pairs, z.state), z.action)
     delta = z.reward + z.discount * layout.best(q, z.next_state) - read(q, lambda x: row(x, pair))
     return eta * delta * SparseRow.unit(pair), None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tdjax.methods.guarantees import theorem
 from tdjax.methods.inputs.derived import DERIVED
 from tdjax.methods.literature.thinned import THINNED, samsonov_mixing_time
 from tdjax.methods.method import Method
-from tdjax.methods.rule import Rule
+from tdjax.methods.rule import Number, Rule
 from tdjax.problem.analysis import Facts
 
 # A user's input may err on one side: +1 for an upper bound, and −1 for a lower one.
@@ -26,7 +25,7 @@ def unmet(
     theta0: np.ndarray | None,
     stationary: bool,
 ) -> list[str]:
-    """What stands in the way, as clauses. `theta0` is None if it is random."""
+    """A clause for each condition of the guarantee that fails. `theta0` is None if it is random."""
     variant, drawn = variant.on(facts), theta0 is None
     if variant.name in theorem.STATEMENTS:
         covered, reason = theorem.coverage(variant, facts, sampling, random_start=drawn)
@@ -72,7 +71,7 @@ def _of_thinning(variant: Method, rule: Rule, steps: int, sampling: str) -> Iter
 
 
 def _of_paper(
-    variant: Method, rule: Rule, inputs: dict[str, Any], facts: Facts, steps: int, sampling: str
+    variant: Method, rule: Rule, inputs: dict[str, Number], facts: Facts, steps: int, sampling: str
 ) -> Iterator[str]:
     given, least_steps = variant.arguments, 0.0
     match variant.name:

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
+from tdjax.methods.inputs.arguments import Schedule
 from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import MAX_TABULATED, Decay, staged_schedule
 
+Steps = TypeVar("Steps", int, np.ndarray)
 Terms = Callable[[np.ndarray], np.ndarray]
 
 ADDED_TERMS = 2048  # past these, the Euler-Maclaurin formula is exact to rounding
 
 
-def partial_sum(term: Terms, count: Any, added: int = ADDED_TERMS) -> np.ndarray:
+def partial_sum(term: Terms, count: npt.ArrayLike, added: int = ADDED_TERMS) -> np.ndarray:
     """Σ term(t) over t < count, for counts up to 10³⁰⁰. Past `added`, the terms must be smooth."""
     count = np.asarray(count, float)
     head = np.r_[0, np.cumsum(term(np.arange(min(added, count.max()))))]
@@ -37,7 +40,7 @@ def _quadrature() -> tuple[np.ndarray, np.ndarray]:
     return (nodes + 1) / 2, weights / 2
 
 
-def on_host(schedule: Any, updates: int = 1) -> Terms:
+def on_host(schedule: Schedule, updates: int = 1) -> Terms:
     """A schedule as a float64 NumPy function. A `Decay` compiles nothing."""
     if isinstance(schedule, Decay):
         power, log_power, rate = schedule.power, schedule.log_power, schedule.rate or 0
@@ -55,7 +58,7 @@ def on_host(schedule: Any, updates: int = 1) -> Terms:
     return evaluate
 
 
-def updates_in(rule: Rule, steps: Any) -> Any:
+def updates_in(rule: Rule, steps: Steps) -> Steps:
     """How many of the first `steps` transitions the rule updates on."""
     return steps // int(min(rule.thin or 1, 2**62))
 

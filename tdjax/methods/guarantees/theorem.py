@@ -32,7 +32,7 @@ def squared_sum() -> float:
 
 
 class Constants(NamedTuple):
-    """What a statement's threshold and radius depend on.
+    """The paper's Q and L for one statement, from which c_min and the radius follow.
 
     >>> round(Constants.of("Theorem 7", delta=0.05).c_min, 2)
     9028.65
@@ -108,7 +108,7 @@ def coverage(
 def verdict(
     statement: str, c: float, delta: float, failures: list[str], mrp: MRP, tau: float | None
 ) -> Coverage:
-    """`tau` is the user's own, if there is one; `failures` must include its check."""
+    """The coverage at this c, given the assumptions that fail. `tau` is the user's, or None."""
     if c <= (c_min := Constants.of(statement, delta).c_min):
         failures = [f"c={c:g} is not above c_min = {c_min:,.2f} (δ = {delta:g})", *failures]
     if failures:

@@ -1,15 +1,32 @@
 """The keywords that named methods share, and what each may be."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import probability, whole
 from tdjax.problem.quadratics import ERRORS, EXTRA_ERRORS
+
+Sweep = float | Sequence[float] | np.ndarray | PerProblem  # a number, or a list of them to sweep
+Schedule = Callable[..., ArrayLike]  # from the number of updates made to the stepsize
+
+
+class Optimiser(Protocol):
+    """An Optax transformation."""
+
+    @property
+    def init(self) -> Callable[..., object]: ...
+
+    @property
+    def update(self) -> Callable[..., tuple[Any, Any]]: ...
+
+
+Stepsize = Sweep | Schedule | Optimiser
 
 # Results and calls use these names, so a user's own number or statistic cannot.
 RESERVED = {
@@ -22,10 +39,15 @@ RESERVED = {
 }
 
 
-def require_name(argument: str, name: Any, taken: Collection[str]) -> None:
-    """For a user's number or statistic, which labels a part of the result."""
-    is_name = isinstance(name, str) and name[:1].isalpha() and name == name.strip()
-    if not is_name or not name.isprintable() or "/" in name:
+def require_name(argument: str, name: object, taken: Collection[str]) -> None:
+    """Refuse a name for a user's number or statistic that a result could not hold as a label."""
+    if not (
+        isinstance(name, str)
+        and name[:1].isalpha()
+        and name == name.strip()
+        and name.isprintable()
+        and "/" not in name
+    ):
         raise InputError(
             f"{argument}: found the name {name!r}. A result file needs text that begins with a "
             "letter, and has no slash and no space at its end."
@@ -35,10 +57,14 @@ def require_name(argument: str, name: Any, taken: Collection[str]) -> None:
 
 
 def number(
-    name: str, value: Any, wanted: str, fits: Callable[[np.ndarray], Any], sweep: bool = True
+    name: str,
+    value: object,
+    wanted: str,
+    fits: Callable[[np.ndarray], np.ndarray],
+    sweep: bool = True,
 ) -> Any:
     """A checked argument: a float, or an array of values to sweep."""
-    if sweep and isinstance(value, PerProblem):  # Each of its numbers has been through here.
+    if sweep and isinstance(value, PerProblem):  # Its numbers were checked when tuned.
         return value
     try:
         numbers = np.array(value)
@@ -55,7 +81,7 @@ def number(
     return numbers.astype(float) if numbers.ndim else float(numbers)
 
 
-def positive(name: str, value: Any, *, least: float = 0, sweep: bool = True) -> Any:
+def positive(name: str, value: object, *, least: float = 0, sweep: bool = True) -> Any:
     """As `number`, or None if it was not given."""
     if value is None:
         return None
@@ -63,7 +89,7 @@ def positive(name: str, value: Any, *, least: float = 0, sweep: bool = True) -> 
     return number(name, value, wanted, lambda x: (x > 0) & (x >= least), sweep)
 
 
-def _required(name: str, value: Any, *, sweep: bool = True) -> Any:
+def _required(name: str, value: object, *, sweep: bool = True) -> Any:
     if value is None:
         raise InputError(f"{name}: found None. Pass a finite number above 0, or leave it out.")
     return positive(name, value, sweep=sweep)
@@ -102,6 +128,6 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
-def checked(**arguments: Any) -> dict[str, Any]:
-    """None stands for an input that the problem supplies."""
+def checked(**arguments: object) -> dict[str, Any]:
+    """Each keyword, checked by its name. None stands for an input that the problem supplies."""
     return {name: CHECKS[name](name, value) for name, value in arguments.items()}

@@ -9,7 +9,7 @@ from tdjax.problem.errors import InputError, listing
 
 @dataclass(frozen=True, repr=False)
 class PerProblem:
-    """It goes wherever a number that can be swept does. `Method.on` picks a problem's own."""
+    """A number for each problem. Any keyword that can be swept takes one; `Method.on` picks."""
 
     numbers: Mapping[str, float]  # by `Facts.digest`
 

@@ -1,7 +1,7 @@
-"""What surrounds any algorithm's step, for one run: the average, Optax, thinning and projection."""
+"""The learner that suits any algorithm. Each of its steps touches all of θ."""
 
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,13 @@ from tdjax.methods.rule import Gains, Rule
 
 
 class Learner(NamedTuple):
+    """One run's θ, with all that its method keeps beside θ."""
+
     theta: Sum
     total: Sum  # Σ w_t θ_t
     weight: Sum  # Σ w_t
     peak: Array  # max ‖θ_t‖²
-    optimiser: Any  # the state of the rule's Optax transformation, if it has one
+    optimiser: Memory  # the state of the rule's Optax transformation, if it has one
     memory: Memory
 
     @classmethod

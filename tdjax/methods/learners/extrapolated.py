@@ -13,7 +13,7 @@ from tdjax.methods.rule import Gains, Rule
 
 
 class Extrapolated(NamedTuple):
-    """It stands in for one Learner."""
+    """It has Learner's interface, for the combination 2 · fine − coarse."""
 
     fine: Learner
     coarse: Learner  # with twice the stepsize

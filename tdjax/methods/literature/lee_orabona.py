@@ -1,8 +1,6 @@
-"""The paper's method."""
+"""Lee and Orabona's single stepsize. Elsewhere in tdjax, theirs is "the paper"."""
 
-from typing import Any
-
-from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.inputs.arguments import Sweep, checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 from tdjax.methods.schedules import Decay
@@ -10,13 +8,19 @@ from tdjax.methods.schedules import Decay
 CITATION = "Lee and Orabona 2026"
 
 
-def single_stepsize(c: Any = 1.0, *, tau: float | None = None) -> Method:
-    """Lee and Orabona's η_t = 1 / (c τ φ∞² √(t+1) log(t+3)), with the η-weighted average.
+def single_stepsize(c: Sweep = 1.0, *, tau: float | None = None) -> Method:
+    """TD(0) with Lee and Orabona's stepsize, and the η-weighted average.
 
-    A list of values of `c` is a sweep. `tau` replaces the computed mixing time.
+        η_t = 1 / (c τ φ∞² √(t+1) log(t+3))
+
+    Args:
+        c: the constant; a list is a sweep. Their theorem needs about 9,000, where θ barely moves.
+        tau: τ, in place of the chain's computed mixing time.
 
     >>> single_stepsize(c=[0.3, 1.0])
     single_stepsize(c=[0.3, 1])
+
+    Reference: Lee and Orabona, arXiv:2606.24981, 2026, Theorem 7.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -26,8 +30,19 @@ def single_stepsize(c: Any = 1.0, *, tau: float | None = None) -> Method:
     return Method("single_stepsize", checked(c=c, tau=tau), recipe, CITATION, guarantee, "paper")
 
 
-def single_stepsize_without_tau(c: Any = 1.0) -> Method:
-    """Their Corollary 21: η_t = 1 / (c φ∞² √(t+1) log²(t+3)), which needs no mixing time."""
+def single_stepsize_without_tau(c: Sweep = 1.0) -> Method:
+    """`single_stepsize` with one more logarithm in place of the mixing time.
+
+        η_t = 1 / (c φ∞² √(t+1) log²(t+3))
+
+    Args:
+        c: the constant; a list is a sweep.
+
+    >>> single_stepsize_without_tau(0.5)
+    single_stepsize_without_tau(c=0.5)
+
+    Reference: Lee and Orabona, arXiv:2606.24981, 2026, Corollary 21.
+    """
 
     def recipe(given: Inputs) -> Rule:
         return Rule(1 / (given.c * given.phi_inf**2), Decay(power=0.5, log_power=2))

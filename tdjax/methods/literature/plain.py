@@ -1,11 +1,10 @@
 """Methods that leave the update alone, and rest on a small enough stepsize."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.inputs.arguments import Sweep, checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.numerics.arithmetic import smaller
 from tdjax.methods.rule import Rule
@@ -18,9 +17,22 @@ TO_A_FLOOR = "geometric decay to a noise floor, in mean square"
 def srikant(
     *, tau: float | None = None, mu: float | None = None, b_max: float | None = None
 ) -> Method:
-    """The largest constant stepsize that Srikant and Ying's Theorem 7 allows; the last iterate.
+    """TD(0) with the largest constant stepsize that Srikant and Ying allow; the last iterate.
 
-    `mu` is λ_max(M) for AᵀM + MA = I, and `b_max` the largest ‖g(θ*, z)‖.
+    With u = (1 + γ) φ∞², which bounds each sampled matrix, and b = b_max / u, η is ε / u for the
+    largest ε with
+
+        ε u μ (62 (1 + b) τ_ε + 1) ≤ 0.05        τ_ε = ⌈τ log₂(8 max{1, b} / ε)⌉
+
+    Args:
+        tau: τ, in place of the chain's computed mixing time.
+        mu: μ. By default λ_max(M) for AᵀM + MA = I, or above 500 features its bound 1/(2ω).
+        b_max: by default the largest ‖g(θ*, z)‖.
+
+    >>> srikant(mu=10)
+    srikant(mu=10)
+
+    Reference: Srikant and Ying, PMLR 99, 2019, Theorem 7.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -39,12 +51,29 @@ def srikant(
 
 
 def mitra(
-    c: Any = 8.0, *, omega: Any = None, tau: float | None = None, phi_inf: float | None = None
+    c: Sweep = 8.0,
+    *,
+    omega: Sweep | None = None,
+    tau: float | None = None,
+    phi_inf: float | None = None,
 ) -> Method:
-    """Mitra's constant η = min{ω / (c τ φ∞⁴), 1 / (8 τ φ∞²)}, with the last iterate.
+    """TD(0) with Mitra's constant stepsize; the last iterate.
 
-    This is our reconstruction: the form follows a secondary source, which gives no value for
-    c, and our τ stands in for Mitra's mixing time.
+        η = min{ω / (c τ φ∞⁴), 1 / (8 τ φ∞²)}
+
+    This is our reconstruction: the form follows a secondary source, which gives no value for c, and
+    our τ stands in for Mitra's mixing time. The variant with a weighted average is not included.
+
+    Args:
+        c: the constant; a list is a sweep.
+        omega: ω, in place of the problem's own; a list is a sweep.
+        tau: τ, in place of the chain's computed mixing time.
+        phi_inf: φ∞, in place of the largest norm of a state's features.
+
+    >>> mitra(c=[8, 16])
+    mitra(c=[8, 16])
+
+    Reference: Mitra, 2024.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -56,11 +85,26 @@ def mitra(
     return Method("mitra", arguments, recipe, "Mitra 2024", TO_A_FLOOR, "reconstruction")
 
 
-def li(*, tuned_for: str = "markov", omega: Any = None, phi_inf: float | None = None) -> Method:
-    """Li, Schmidt, Babanezhad and Vaswani's η_t = η_0 T^(−t/T), with the last iterate.
+def li(
+    *, tuned_for: str = "markov", omega: Sweep | None = None, phi_inf: float | None = None
+) -> Method:
+    """TD(0) with the exponentially falling stepsize of Li et al.; the last iterate.
 
-    η_0 is ω / (2 φ∞⁴ (619523 log²T + 90)) for "markov" data and (1 − γ) / (8 φ∞²) for "iid".
-    Its guarantee needs T ≥ 1/η_0, for φ∞ = 1. All of this follows a secondary source.
+        η_t = η_0 T^(−t/T)
+
+    Its guarantee needs T ≥ 1/η_0, for φ∞ = 1: on Markov data, about 5·10⁸ steps even at ω = 1. All
+    of this follows a secondary source. Their regularised variant is not included.
+
+    Args:
+        tuned_for: the data. η_0 is ω / (2 φ∞⁴ (619523 log²T + 90)) for "markov", and
+            (1 − γ) / (8 φ∞²) for "iid".
+        omega: ω, in place of the problem's own; a list is a sweep.
+        phi_inf: φ∞, in place of the largest norm of a state's features.
+
+    >>> li(tuned_for="iid")
+    li(tuned_for='iid')
+
+    Reference: Li, Schmidt, Babanezhad and Vaswani, 2026.
     """
     if tuned_for not in ("markov", "iid"):
         raise InputError(f"tuned_for: found {tuned_for!r}. Choose from markov, iid.")
@@ -80,10 +124,21 @@ def li(*, tuned_for: str = "markov", omega: Any = None, phi_inf: float | None = 
     return Method("li", arguments, recipe, "Li et al. 2026", guarantee, "secondary source")
 
 
-def lee_2025(c: Any = 281.0, *, phi_inf: float | None = None) -> Method:
-    """Lee and Orabona's earlier η_t = 1 / (c φ∞² log T √(t+1) log(t+3)), proven for c ≥ 281.
+def lee_2025(c: Sweep = 281.0, *, phi_inf: float | None = None) -> Method:
+    """TD(0) with Lee and Orabona's earlier stepsize, and the η-weighted average.
 
-    The stepsize follows a secondary source; the η-weighted average is our reconstruction.
+        η_t = 1 / (c φ∞² log T √(t+1) log(t+3))
+
+    The stepsize follows a secondary source; the average is our reconstruction.
+
+    Args:
+        c: the constant, which their proof needs to be at least 281; a list is a sweep.
+        phi_inf: φ∞, in place of the largest norm of a state's features.
+
+    >>> lee_2025()
+    lee_2025(c=281)
+
+    Reference: Lee and Orabona, 2025.
     """
 
     def recipe(given: Inputs) -> Rule:

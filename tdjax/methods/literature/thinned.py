@@ -1,15 +1,9 @@
-"""Methods that drop transitions until the rest are nearly independent, and average the tail.
-
-`delta` is the δ of each paper. Thinning can fail as well as the bound for i.i.d. data, so their
-guarantees hold with a probability of 1 − 2δ or 1 − 3δ. Pass `thin` to set the gap yourself:
-`thin=1` is the method for i.i.d. data.
-"""
+"""Methods that drop transitions until the rest are nearly independent, and average the tail."""
 
 import math
 from bisect import bisect_left
-from typing import Any
 
-from tdjax.methods.inputs.arguments import checked
+from tdjax.methods.inputs.arguments import Sweep, checked
 from tdjax.methods.method import Inputs, Method
 from tdjax.methods.rule import Rule
 
@@ -22,13 +16,26 @@ def patil(
     delta: float = 0.05,
     tau: float | None = None,
     thin: int | None = None,
-    radius: Any = None,
+    radius: Sweep | None = None,
     phi_inf: float | None = None,
 ) -> Method:
-    """Patil, Prashanth, Nagaraj and Precup's η = (1 − γ) / ((1 + γ)² φ∞²): their Theorem 1.
+    """TD(0) on thinned data with the constant stepsize of Patil et al., and the tail average.
 
-    It projects only if given a `radius`, which their high-probability bound needs. That bound
-    holds with probability 1 − 2δ on a trajectory.
+        η = (1 − γ) / ((1 + γ)² φ∞²)
+
+    It keeps one transition in K, the least K ≥ 1 + τ log₂(4n/δ) for n = ⌊T/K⌋ updates.
+
+    Args:
+        delta: δ. Their bound holds with probability 1 − δ for i.i.d. data, and 1 − 2δ when thinned.
+        tau: τ, in place of the chain's computed mixing time.
+        thin: the gap, in place of the paper's. 1 gives the method for i.i.d. data.
+        radius: project on this ball, which the high-probability bound needs; a list is a sweep.
+        phi_inf: φ∞, in place of the largest norm of a state's features.
+
+    >>> patil(radius=20)
+    patil(delta=0.05, radius=20)
+
+    Reference: Patil, Prashanth, Nagaraj and Precup, PMLR 206, 2023, Theorems 1 and 2, and Remark 8.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -48,12 +55,23 @@ def patil_regularised(
     delta: float = 0.05,
     tau: float | None = None,
     thin: int | None = None,
-    radius: Any = None,
+    radius: Sweep | None = None,
     phi_inf: float | None = None,
 ) -> Method:
-    """Their Theorem 3: θ ← (1 − ηλ) θ + η g, with η = λ / (λ + (1 + γ) φ∞²)².
+    """`patil`, with weights that shrink at each update.
 
-    λ is `regularisation`: by default 1/√N for N averaged iterates, as in their Corollary 2.
+        θ ← (1 − ηλ) θ + η g        η = λ / (λ + (1 + γ) φ∞²)²
+
+    θ approaches (A + λI)⁻¹b, and its errors are still measured from θ*.
+
+    Args:
+        regularisation: λ. By default 1/√N, for N averaged iterates.
+        delta, tau, thin, radius, phi_inf: as for `patil`.
+
+    >>> patil_regularised(regularisation=0.1, thin=1)
+    patil_regularised(regularisation=0.1, delta=0.05, thin=1)
+
+    Reference: Patil, Prashanth, Nagaraj and Precup, PMLR 206, 2023, Theorem 3 and Corollary 2.
     """
 
     def recipe(given: Inputs) -> Rule:
@@ -95,11 +113,22 @@ def samsonov(
     thin: int | None = None,
     phi_inf: float | None = None,
 ) -> Method:
-    """Samsonov, Tiapkin, Naumov and Moulines's η = (1 − γ) / (128 φ∞² log(T/δ)): their Theorem 6.
+    """TD(0) on thinned data with the constant stepsize of Samsonov et al., and the tail average.
 
-    It keeps one transition in ⌈t′ log(T/δ) / log 4⌉. Their mixing time t′ must bring any two
-    starts within ¼ of each other in total variation, which ⌈5τ⌉ − 1 steps do. The bound holds with
-    probability 1 − 3δ, for δ < 1/3 and T ≥ max{log(1/δ) / (1 − γ)², 2t′ log(4/δ) / log 4}.
+        η = (1 − γ) / (128 φ∞² log(T/δ))
+
+    It keeps one transition in ⌈t′ log(T/δ) / log 4⌉. Their mixing time t′ must bring any two starts
+    within ¼ of each other in total variation, which ⌈5τ⌉ − 1 steps do.
+
+    Args:
+        delta: δ. Their bound holds with probability 1 − 3δ, for δ < 1/3 and
+            T ≥ max{log(1/δ) / (1 − γ)², 2t′ log(4/δ) / log 4}.
+        tau, thin, phi_inf: as for `patil`.
+
+    >>> samsonov(delta=0.01)
+    samsonov(delta=0.01)
+
+    Reference: Samsonov, Tiapkin, Naumov and Moulines, PMLR 247, 2024, Theorem 6.
     """
 
     def recipe(given: Inputs) -> Rule:

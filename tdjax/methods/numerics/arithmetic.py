@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ def dot(a: Array, b: Array) -> Array:
     return (a * b).sum(0)
 
 
-def smaller(a: Any, b: float) -> Any:
+def smaller(a: Array | np.ndarray, b: float) -> Array | np.ndarray:
     """The minimum, for a recipe: in float64 on the host, unless `a` is traced."""
     return (jnp if isinstance(a, Array) else np).minimum(a, b)
 
@@ -32,7 +32,7 @@ def when(condition: Array, change: Callable[[T], T], value: T) -> T:
     """
     if static_loops.value:
         return lax.cond(condition, change, lambda same: same, value)
-    first: tuple[Any, T] = condition, value
+    first: tuple[Array | bool, T] = condition, value
     return lax.while_loop(lambda x: x[0], lambda x: (False, change(x[1])), first)[1]
 
 

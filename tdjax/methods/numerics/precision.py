@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
 
 def has_float64() -> bool:
@@ -26,8 +26,8 @@ def supported(dtype: str) -> str:
     return "float32"
 
 
-def in_precision(dtype: Any, array: np.ndarray) -> np.ndarray:
-    """No wider than `dtype`, if it holds floats."""
+def in_precision(dtype: npt.DTypeLike, array: np.ndarray) -> np.ndarray:
+    """`array`, narrowed to `dtype` if it holds wider floats."""
     is_wider = array.dtype.kind == "f" and array.itemsize > np.dtype(dtype).itemsize
     return array.astype(dtype) if is_wider else array
 

@@ -20,13 +20,13 @@ GROWTH = 4  # A table holds rows up to this many times as long as its typical on
 class Table(NamedTuple):
     """Rows of like length. A short one is filled up with zeros in a spare, last coordinate."""
 
-    columns: Any  # None if each state has the coordinate of its own number, and no other
-    values: Any  # None if all are 1
-    row: Any  # by state, −1 if it is in another table; None in the first, which has a row for each
+    columns: np.ndarray | None  # None if state s has coordinate s and no other
+    values: np.ndarray | None  # None if all are 1
+    row: np.ndarray | None  # each state's row, or −1; None in the first table, where it is row s
 
 
 def tables_of(phi: sparse.csr_array) -> list[Table]:
-    """The usual rows, and then ever longer ones, so that a few full rows pad no others."""
+    """A table of the usual rows, then tables of ever longer ones, so a full row pads no other."""
     counts, tables, done = np.diff(phi.indptr), list[Table](), 0
     while done < counts.max():
         longer = counts > done
@@ -52,7 +52,7 @@ class SparseRow:
 
     tables: list[Table]
     state: Array
-    factor: Any = 1
+    factor: Any = 1  # a traced number
     __array_ufunc__ = None  # so that a NumPy number leaves a product to __rmul__
 
     @classmethod
@@ -65,12 +65,12 @@ class SparseRow:
 
         def of(table: Table, row: Array, value: T) -> T:
             columns = row[None] if table.columns is None else take(table.columns, row)
-            values: Any = 1 if table.values is None else take(table.values, row)
+            values = 1 if table.values is None else take(table.values, row)
             return change(columns, jnp.broadcast_to(self.factor * values, columns.shape), value)
 
         value = of(self.tables[0], self.state, value)
         for table in self.tables[1:]:
-            value = when((row := table.row[self.state]) >= 0, partial(of, table, row), value)
+            value = when((row := take(table.row, self.state)) >= 0, partial(of, table, row), value)
         return value
 
     def dense_like(self, theta: Array) -> Array:

@@ -6,12 +6,21 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 from jax import Array
 
 from tdjax.methods.algorithm import Algorithm, Memory, named_by
 from tdjax.methods.family.assembly import assembled, options, require_plain_stepsize, same_for_all
 from tdjax.methods.guarantees.theorem import STATEMENTS
-from tdjax.methods.inputs.arguments import RESERVED, checked, number, require_name
+from tdjax.methods.inputs.arguments import (
+    RESERVED,
+    Optimiser,
+    Stepsize,
+    Sweep,
+    checked,
+    number,
+    require_name,
+)
 from tdjax.methods.method import Method, Solver
 from tdjax.methods.own.tracing import blaming
 from tdjax.problem import solutions
@@ -20,6 +29,7 @@ from tdjax.problem.arrays import real_array
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution
 
+FixedPoint = str | npt.ArrayLike | Callable[..., npt.ArrayLike] | None
 SIGNATURES = {
     "step": ("theta", "memory", "z", "eta"),
     "memory": ("theta0",),
@@ -31,22 +41,22 @@ OPTIONS = {"stepsize", "radius", "decay", "t0", "thin"}  # the numbers that cust
 
 def custom(
     step: Callable[..., tuple[Array, Memory]],
-    stepsize: Any,
+    stepsize: Stepsize,
     average: str = "stepsize",
-    radius: Any = None,
+    radius: Sweep | None = None,
     *,
     memory: Callable[..., Memory] | None = None,
     output: Callable[..., Array] | None = None,
-    fixed_point: Any = None,
+    fixed_point: FixedPoint = None,
     needs_path: bool | None = None,
     decay: float | None = None,
     t0: float | None = None,
     thin: int | None = None,
-    transform: Any = None,
+    transform: Optimiser | None = None,
     name: str = "custom",
-    **numbers: Any,
+    **numbers: Sweep,
 ) -> Method:
-    """Your own algorithm, written in plain JAX for one run, and compiled as the built-in ones are.
+    """A method from your own step: plain JAX for one run, compiled as the built-in ones are.
 
     Args:
         step: `step(theta, memory, z, eta)` returns θ's increment and the next memory. `z` has
@@ -86,20 +96,20 @@ def custom(
     if memory is not None:
         require_plain_stepsize(stepsize, "a step with a memory")
     wanted = "a finite number (bind anything else with functools.partial)"
-    numbers = {key: number(key, value, wanted, np.isfinite) for key, value in numbers.items()}
+    values = {key: number(key, value, wanted, np.isfinite) for key, value in numbers.items()}
     return assembled(
         name,
         Algorithm(step, memory, output),
-        _solver(fixed_point, numbers),
+        _solver(fixed_point, values),
         given,
-        numbers,
+        values,
         needs_path=memory is not None if needs_path is None else bool(needs_path),
         own=True,
         fixed_point=functions["fixed_point"],
     )
 
 
-def _check_signatures(functions: Mapping[str, Any], numbers: Mapping[str, Any]) -> None:
+def _check_signatures(functions: Mapping[str, object], numbers: Mapping[str, Sweep]) -> None:
     if "gamma" in numbers:
         raise InputError("gamma: γ is the model's. Read it as z.discount, which is 0 at an end.")
     for key in numbers:
@@ -130,7 +140,7 @@ def _check_signatures(functions: Mapping[str, Any], numbers: Mapping[str, Any]) 
         )
 
 
-def _solver(fixed_point: Any, numbers: Mapping[str, Any]) -> Solver:
+def _solver(fixed_point: FixedPoint, numbers: Mapping[str, np.ndarray]) -> Solver:
     if callable(fixed_point):
         names = named_by(fixed_point, numbers)
 

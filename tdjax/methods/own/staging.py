@@ -7,6 +7,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 from jax.extend.core import Jaxpr, Literal, Var
+from jax.tree_util import PyTreeDef
 
 
 @dataclass(frozen=True)
@@ -14,18 +15,20 @@ class Program:
     """What a function computes, without its numbers. Equal if they print the same."""
 
     text: str
-    outputs: Any  # a tree structure
+    outputs: PyTreeDef
     jaxpr: Jaxpr = field(compare=False)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Staged:
+    """A traced function. Its constants are leaves, and its program is static."""
+
     numbers: list[np.ndarray]
     program: Program = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, function: Callable[..., Any], /, *examples: Any, **named: Any) -> Self:
+    def of(cls, function: Callable[..., object], /, *examples: object, **named: object) -> Self:
         # Inner jits are inlined, or they would hide their constants from the text. The fresh
         # lambda defeats JAX's trace cache, which would miss a change in a global variable.
         # A product of matrices would round to TF32 or bfloat16 on an accelerator.
@@ -35,7 +38,7 @@ class Staged:
         jaxpr = closed.jaxpr
         numbers = dict(zip(jaxpr.constvars, map(np.asarray, closed.consts), strict=True))
 
-        def hoist(atom: Any) -> Var:
+        def hoist(atom: Var | Literal) -> Var:
             if not isinstance(atom, Literal):
                 return atom
             aval: Any = atom.aval
@@ -56,7 +59,7 @@ class Staged:
 
     @property
     def shapes(self) -> Any:
-        """Of what it returns."""
+        """The shapes and dtypes of what the function returns."""
         kinds: Any = (variable.aval for variable in self.program.jaxpr.outvars)
         leaves = [jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in kinds]
         return jax.tree.unflatten(self.program.outputs, leaves)
@@ -73,7 +76,7 @@ class Staged:
         read = {*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)}
         return [variable in read for variable in self.inputs]
 
-    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+    def __call__(self, /, *arguments: object, **named: object) -> Any:
         inputs = jax.tree.leaves((arguments, named))
         outputs = jax.core.eval_jaxpr(self.program.jaxpr, [], *self.numbers, *inputs)
         return jax.tree.unflatten(self.program.outputs, outputs)

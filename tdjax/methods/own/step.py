@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import Jaxpr
+from jax.extend.core import Jaxpr, Var
 from jax.tree_util import Partial
+from jax.typing import ArrayLike
 
-from tdjax.methods.algorithm import Algorithm, Memory, Transition, call
+from tdjax.methods.algorithm import Algorithm, Memory, Stepped, Transition, call
 from tdjax.methods.own.staging import Staged
 from tdjax.methods.own.tracing import OWN_KEY, checked_array, traced
 from tdjax.problem.errors import InputError
@@ -29,7 +29,9 @@ def staged_algorithm(
         memory = algorithm.memory and call(algorithm.memory, theta, numbers=numbers)
         return jax.tree.map(partial(_widened, theta.dtype), memory)
 
-    def step(theta: Array, memory: Memory, z: Transition, eta: Array, /, **numbers: Array) -> Any:
+    def step(
+        theta: Array, memory: Memory, z: Transition, eta: Array, /, **numbers: Array
+    ) -> Stepped:
         move, later = _pair(call(algorithm.step, theta, memory, z, eta, numbers=numbers))
         later = jax.tree.map(partial(_widened, theta.dtype), later)
         return checked_array("step", "an increment", move, theta), later
@@ -58,8 +60,8 @@ def staged_algorithm(
     return Algorithm(Partial(_on_full_transition, staged), start, finish, reads)
 
 
-def _require_draws_from(uniform: Any, jaxpr: Jaxpr) -> None:
-    """Random bits differ between runs only if their key depends on z.uniform."""
+def _require_draws_from(uniform: Var, jaxpr: Jaxpr) -> None:
+    """Refuse random bits whose key does not depend on z.uniform: all runs would share them."""
     varying = {uniform}
     for equation in jaxpr.eqns:
         if varying.intersection(equation.invars):
@@ -73,7 +75,7 @@ def _require_draws_from(uniform: Any, jaxpr: Jaxpr) -> None:
 def _require_increment(
     step: Staged, start: Staged | None, theta: np.ndarray, z: Transition, names: Sequence[str]
 ) -> None:
-    """With η = 0 and hardly any features, a step that returns the new θ gives θ back."""
+    """Refuse a step that returns the new θ. With η = 0 and tiny features, it gives θ back."""
     # A trial would print, or on these odd arguments might loop for ever.
     if step.program.jaxpr.effects or "while[" in step.program.text:
         return
@@ -98,7 +100,7 @@ def _idle_move(
 
 
 def _example(theta: np.ndarray, actions: int) -> Transition:
-    """Whole numbers are as wide as the floats, or JAX would give their quotients in float32."""
+    """A transition to trace with. Its integers are as wide as θ, or quotients would be float32."""
     zero, index = theta[0], np.int64(0) if theta.dtype == np.float64 else np.int32(0)
     flags = np.zeros(actions, bool)
     return Transition(theta, zero, zero, theta, zero, index, index, index, flags, index, zero)
@@ -106,14 +108,14 @@ def _example(theta: np.ndarray, actions: int) -> Transition:
 
 def _on_full_transition(
     staged: Staged, theta: Array, memory: Memory, z: Transition, eta: Array, /, **numbers: Array
-) -> Any:
-    """The engine leaves out the fields that are not read, and its indices have no sign."""
+) -> Stepped:
+    """The staged step, once the engine's missing fields are filled and its indices are signed."""
     fields = (jnp.asarray(0 if x is None else x) for x in z)
     fields = (x.astype(z.t.dtype) if x.dtype == jnp.uint32 else x for x in fields)
     return staged(theta, memory, Transition(*fields), eta, **numbers)
 
 
-def _pair(returned: Any) -> tuple[Any, Memory]:
+def _pair(returned: object) -> Stepped:
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         count = len(returned) if isinstance(returned, tuple | list) else 1
         raise InputError(
@@ -123,13 +125,15 @@ def _pair(returned: Any) -> tuple[Any, Memory]:
     return returned[0], returned[1]
 
 
-def _widened(dtype: Any, leaf: Any) -> Array:
+def _widened(dtype: np.dtype, leaf: ArrayLike) -> Array:
     """Floats take θ's precision."""
     leaf = jnp.asarray(leaf)
     return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
 
-def _cast(function: Callable[..., Any], kinds: Any, /, *arguments: Any, **named: Any) -> Any:
+def _cast(
+    function: Callable[..., Memory], kinds: Memory, /, *arguments: object, **named: object
+) -> Memory:
     return jax.tree.map(lambda x, kind: x.astype(kind.dtype), function(*arguments, **named), kinds)
 
 
@@ -143,7 +147,7 @@ def _promoted(before: Memory, after: Memory) -> Memory:
             "θ_0 that gives the first, and return the next in the same form."
         )
 
-    def both(a: Any, b: Any) -> Any:
+    def both(a: jax.ShapeDtypeStruct, b: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         same = a.dtype == b.dtype
         return a if same else jax.ShapeDtypeStruct(a.shape, jnp.promote_types(a.dtype, b.dtype))
 

@@ -43,8 +43,10 @@ REMEDIES = {
 }
 
 
-def traced(role: str, function: Callable[..., Any], /, *examples: Any, **named: Any) -> Staged:
-    """It is traced twice: a counter or a draw from NumPy would silently become a constant."""
+def traced(
+    role: str, function: Callable[..., object], /, *examples: object, **named: object
+) -> Staged:
+    """`function`, staged. Two traces must agree, or a counter or NumPy's draw would be frozen."""
     with blaming(role):
         staged = Staged.of(function, *examples, **named)
         try:
@@ -62,7 +64,7 @@ def _constants(staged: Staged) -> list[bytes]:
 
 @contextmanager
 def blaming(role: str) -> Iterator[None]:
-    """The code is the user's, so its errors are errors of input."""
+    """Turn an error in the user's function `role` into an InputError, with a remedy."""
     try:
         yield
     except InputError:
@@ -75,7 +77,7 @@ def blaming(role: str) -> Iterator[None]:
         raise InputError(message.strip()) from error
 
 
-def checked_array(role: str, noun: str, value: Any, like: Any) -> Array:
+def checked_array(role: str, noun: str, value: Any, like: Array | np.ndarray) -> Array:
     """`value`, in the dtype of `like`, whose shape it must have."""
     is_array = isinstance(value, Array | np.ndarray | np.generic | float | int)
     if not is_array or np.shape(value) != np.shape(like) or jnp.iscomplexobj(value):

@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.methods.algorithm import Memory
+from tdjax.methods.inputs.arguments import Optimiser
 from tdjax.methods.own.orientation import orientation
 from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
 
 class Transform(NamedTuple):
+    """A transformation, traced and checked, whose updates always descend."""
+
     first: Staged
     step: Staged
-    sign: Any  # −1 if the transformation leaves the turn from gradient to descent to its caller
+    sign: np.ndarray  # −1 for a stage such as optax.clip, whose answer is still a gradient
 
     @classmethod
-    def of(cls, transformation: Any, dim: int, steps: int, dtype: Any) -> Self:
+    def of(cls, transformation: Optimiser, dim: int, steps: int, dtype: type[np.floating]) -> Self:
         theta = np.zeros(dim, dtype)
         types = _state_types(transformation, theta)
         if steps >= 2**31 and np.dtype(np.int32) in jax.tree.leaves(types):
@@ -29,10 +33,10 @@ class Transform(NamedTuple):
                 'Use dtype="float64", which widens it.'
             )
 
-        def init(theta: Array) -> Any:
+        def init(theta: Array) -> Memory:
             return jax.tree.map(jnp.asarray, transformation.init(theta), types)
 
-        def update(gradient: Array, state: Any, theta: Array) -> tuple[Array, Any]:
+        def update(gradient: Array, state: Memory, theta: Array) -> tuple[Array, Memory]:
             move, state = transformation.update(gradient, state, theta)
             return move.astype(dtype), jax.tree.map(jnp.asarray, state, types)
 
@@ -41,16 +45,16 @@ class Transform(NamedTuple):
             step = Staged.of(update, theta, jax.eval_shape(start, theta), theta)
         return cls(start, step, np.asarray(orientation(start, step, theta), dtype))
 
-    def init(self, theta: Array) -> Any:
+    def init(self, theta: Array) -> Memory:
         return self.first(theta)
 
-    def update(self, gradient: Array, state: Any, theta: Array) -> tuple[Array, Any]:
+    def update(self, gradient: Array, state: Memory, theta: Array) -> tuple[Array, Memory]:
         """The move that descends, and the next state."""
         move, after = self.step(gradient, state, theta)
         return self.sign * move, after
 
     @staticmethod
-    def output(theta: Array, state: Any) -> Array:
+    def output(theta: Array, state: Memory) -> Array:
         """The iterate to measure and to average. It is θ, unless the optimiser is schedule-free."""
         for part in _parts(state, "ScheduleFreeState"):
             if jax.tree.leaves(part.z):  # A masked optimiser holds no iterate.
@@ -58,10 +62,10 @@ class Transform(NamedTuple):
         return theta
 
 
-def _parts(state: Any, kind: str) -> list[Any]:
+def _parts(state: Memory, kind: str) -> list[Memory]:
     """The states of one Optax class, however they are nested. A name spares importing Optax."""
 
-    def matches(node: Any) -> bool:
+    def matches(node: object) -> bool:
         return any(base.__name__ == kind for base in type(node).__mro__)
 
     return [*filter(matches, jax.tree.leaves(state, is_leaf=matches))]
@@ -80,7 +84,7 @@ def _refusing_failures() -> Iterator[None]:
         ) from error
 
 
-def _state_types(transformation: Any, theta: np.ndarray) -> Any:
+def _state_types(transformation: Optimiser, theta: np.ndarray) -> Memory:
     """The dtype of each leaf of the running state. This refuses what no compiled run can follow."""
     with _refusing_failures():
         first = jax.eval_shape(transformation.init, theta)
