@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine import scan
+from tdjax.engine.bits import Key
 from tdjax.engine.definition import LOOP
 from tdjax.engine.job import Job
 from tdjax.engine.timeline.stops import Marks
@@ -27,7 +28,7 @@ ENGINES = ("auto", "kernel", "scan")
 def advance(
     job: Job,
     stops: Stops,
-    seed: Array,
+    key: Key,
     runs: Array,
     carries: tuple[Tree, Tree],
     control: Control,
@@ -41,7 +42,7 @@ def advance(
     With `carries` of (None, None), the runs begin afresh and only the records are kept.
     """
     run = scan.run if engine == "scan" else partial(kernel.run, threads=threads)
-    last, records = run(LOOP, job.with_runs(seed, runs), stops, rows, (None, *carries), control)
+    last, records = run(LOOP, job.with_runs(key, runs), stops, rows, (None, *carries), control)
     return (last[1], last[2]), records
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from inspect import unwrap
 from typing import Any
 
 import jax
@@ -51,9 +52,12 @@ def seed_words(seed: Any) -> Any:
     return jnp.stack([seed >> 16 >> 16, seed]).astype(jnp.uint32)
 
 
-def key_of(words: Array) -> Key:
+def key_of(words: Array | np.ndarray) -> Key:
     """Hashed, so that the streams of neighbouring seeds do not overlap."""
-    return threefry(np.zeros(2, np.uint32), words[0], words[1])
+    # NumPy hashes its own words, since XLA takes 40 ms to compile the hash into each program.
+    hashed = unwrap(threefry) if isinstance(words, np.ndarray) else threefry
+    with np.errstate(over="ignore"):
+        return hashed(np.zeros(2, np.uint32), words[0], words[1])
 
 
 def word_pair(key: Key, stream: int, runs: Array, time: Clock) -> tuple[Array, Array]:

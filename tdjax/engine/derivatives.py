@@ -11,6 +11,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from tdjax.engine import scan
 from tdjax.engine.advance import advance
+from tdjax.engine.bits import key_of
 from tdjax.engine.definition import LOOP, VariantState
 from tdjax.engine.job import Job
 from tdjax.engine.slopes import with_finite_slopes
@@ -30,8 +31,8 @@ def records(
 
 @partial(jax.jit, static_argnames=("rows", "engine"))
 def by_engine(job: Job, stops: Stops, seed: Array, runs: Array, rows: int, engine: str) -> Records:
-    control = _afresh(runs)
-    return advance(job, stops, seed, runs, (None, None), control, rows=rows, engine=engine)[1]
+    key, control = key_of(seed), _afresh(runs)
+    return advance(job, stops, key, runs, (None, None), control, rows=rows, engine=engine)[1]
 
 
 @partial(records.defjvp, symbolic_zeros=True)
@@ -60,7 +61,7 @@ def _by_static_scan(rows: int, horizon: int, *arguments: Any) -> Records:
     loop = LOOP._replace(stages=(*earlier, last._replace(step=_learn_until_diverged)))
 
     def run(job: Job, stops: Stops, seed: Array, runs: Array) -> Records:
-        job, carries = job.with_runs(seed, runs), (None,) * len(loop.stages)
+        job, carries = job.with_runs(key_of(seed), runs), (None,) * len(loop.stages)
         return scan.run(loop, job, stops, rows, carries, _afresh(runs), horizon)[1]
 
     return with_finite_slopes(run, *arguments)

@@ -1,6 +1,8 @@
 """Driving an experiment from the host: tasks go to every core or device, a stretch at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 
 import jax
 import numpy as np
@@ -18,6 +20,7 @@ from tdjax.engine.scheduling.workers import Workers
 from tdjax.engine.tasks import Journal, Piece, Task
 from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel.cpu import compiling_ahead, cores
+from tdjax.problem.errors import InputError
 
 GROUP = 16  # feature matrices in one call on a CPU
 
@@ -37,28 +40,20 @@ def dispatch(
     With a journal, the work begins at its bookmark, and leaves new ones in it, also at Ctrl-C.
     """
     devices, engine = Devices.for_runs(len(runs)), checked_engine(engine)
-    workers = (threads or cores()) if jax.default_backend() == "cpu" and devices.size == 1 else 1
-    wide, share = experiment.dtype == np.float64, -(-len(runs) // (workers * devices.size))
+    workers, wide = _workers(devices, threads), experiment.dtype == np.float64
     left = journal.bookmark if journal else None
     if left is None:
         chains, matrices, variants = map(range, experiment.grid)
         left = [Task(Place(chain, matrices, variants), runs) for chain in chains]
     devices.require_one_job((seed, runs, experiment.steps, [task[:4] for task in left]))
 
-    def runner(job: Job, timeline: Timeline) -> Runner:
-        scan = Runner(job, timeline, bits.seed_words(seed), devices, share, blanks=blanks)
-        on_trial = engine == "auto" and jax.default_backend() == "gpu"
-        return after_trial(scan, runs) if on_trial else scan.with_engine(engine)
-
     tasks = [task for place in places_of(experiment) for task in _shares(place, left)]
-    blanks: dict[tuple, list[jax.Array]] = {}
-    with jax.enable_x64(wide):
-        jobs = jobs_of(experiment, dict.fromkeys(task.place for task in tasks))
-        runners = {place: runner(job, timeline) for place, job, timeline in jobs}
+    runners = _runners(experiment, tasks, seed, runs, workers, engine)
     tasks = [x if x.carries and runners[x.place].fits(x.carries) else x.afresh() for x in tasks]
 
     if workers > 1 and any(runner.must_run_alone for runner in runners.values()):
         workers = 1
+    warm_up = cache(Runner.warm_up)
 
     def size(task: Task) -> int:
         capacity = runners[task.place].capacity
@@ -66,6 +61,8 @@ def dispatch(
 
     def advance(task: Task) -> Task | None:
         with jax.enable_x64(wide):  # The setting belongs to the thread.
+            if len(runners) < workers:
+                warm_up(runners[task.place])
             task, piece = _advanced(runners[task.place], task, runs.start)
         receive(piece)
         return task if task.done < experiment.checkpoints[-1] else None
@@ -78,6 +75,36 @@ def dispatch(
     team = (Lockstep if devices.span_hosts else Workers)(tasks, size, advance, workers)
     while not team.work(journal.interval if journal else None, rest):
         pass
+
+
+def trace_first_kernel(experiment: Experiment, runs: range, threads: int | None) -> None:
+    """Trace the first kernel that `dispatch` needs, so that `compiling_ahead` can begin on it."""
+    if jax.default_backend() == "cpu":
+        place, devices = next(iter(places_of(experiment))), Devices.for_runs(len(runs))
+        first = next(_shares(place, [Task(place, runs)]))
+        with suppress(InputError):  # `dispatch` will report it.
+            _runners(experiment, [first], 0, runs, _workers(devices, threads), "kernel")
+
+
+def _workers(devices: Devices, threads: int | None) -> int:
+    return (threads or cores()) if jax.default_backend() == "cpu" and devices.size == 1 else 1
+
+
+def _runners(
+    experiment: Experiment, tasks: list[Task], seed: int, runs: range, workers: int, engine: str
+) -> dict[Place, Runner]:
+    """A runner for each place that has a task, with its engine chosen."""
+    devices, key = Devices.for_runs(len(runs)), bits.key_of(bits.seed_words(seed))
+    share, blanks = -(-len(runs) // (workers * devices.size)), dict[tuple, list[jax.Array]]()
+
+    def runner(job: Job, timeline: Timeline) -> Runner:
+        scan = Runner(job, timeline, key, devices, share, blanks=blanks)
+        on_trial = engine == "auto" and jax.default_backend() == "gpu"
+        return after_trial(scan, runs) if on_trial else scan.with_engine(engine)
+
+    with jax.enable_x64(experiment.dtype == np.float64):
+        jobs = jobs_of(experiment, dict.fromkeys(task.place for task in tasks))
+        return {place: runner(job, timeline) for place, job, timeline in jobs}
 
 
 def _shares(job: Place, tasks: list[Task]) -> Iterator[Task]:

@@ -75,8 +75,8 @@ class Job(NamedTuple):
     key: Any = None  # A device call fills in these two, by `with_runs`.
     run: Annotated[Any, "run"] = None
 
-    def with_runs(self, seed: Array, runs: Array) -> "Job":
-        return self._replace(key=bits.key_of(seed), run=runs)
+    def with_runs(self, key: bits.Key, runs: Array) -> "Job":
+        return self._replace(key=key, run=runs)
 
     @property
     def learners(self) -> int:

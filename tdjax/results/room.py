@@ -1,7 +1,6 @@
 """What fits in memory, and so whether a result keeps its samples or a summary of them."""
 
 import math
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from tdjax.engine import intervals
 from tdjax.engine.experiment import VECTORS, Experiment
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 
 EXACT_RUNS = 2**20  # are kept whenever the machine has room for them
 EXACT_BYTES = 10**9  # and so are more runs, up to this size
@@ -51,10 +50,9 @@ def keeps_samples(experiment: Experiment, runs: int) -> bool:
         return True
     require(summary, "even a summary")
     if wanted:
-        warnings.warn(
+        warn(
             f"The samples would take {samples / 1e9:,.1f} GB, and there is room for "
-            f"{room() / 1e9:,.1f} GB, so only a summary of them is kept.",
-            stacklevel=4,
+            f"{room() / 1e9:,.1f} GB, so only a summary of them is kept."
         )
     return False
 

@@ -3,10 +3,9 @@
 import math
 import warnings
 from bisect import bisect_left
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from tdjax.engine.experiment import Experiment
 from tdjax.methods.guarantees.theorem import STATEMENTS
@@ -16,6 +15,9 @@ from tdjax.methods.schedules import Decay
 from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts
 from tdjax.simulation.mean_dynamics import Blocks, MeanDynamics
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 MOST, LITTLE = 0.5, 0.1  # shares of the initial potential
 HORIZONS = [digit * 10**power for power in range(16) for digit in (1, 2, 5)]
@@ -43,7 +45,7 @@ class Advice(NamedTuple):
     helpful_steps: float = math.nan
 
 
-def forecast(experiment: Experiment) -> xr.Dataset:
+def forecast(experiment: Experiment) -> "xr.Dataset":
     """By variant, what the update would do without its noise.
 
     `remaining` is the share of the initial potential left in the output. `speedup` is a factor on
@@ -52,6 +54,8 @@ def forecast(experiment: Experiment) -> xr.Dataset:
     horizon that leaves a tenth as it is. All are NaN unless the method is plain linear TD(0), the
     model is on-policy and θ_0 is fixed.
     """
+    import xarray as xr  # `simulate` imports this module, and xarray only later.
+
     rows = []
     with one_blas_thread():
         for chain, matrix in np.ndindex(experiment.grid[:2]):

@@ -1,11 +1,10 @@
 """A simulation that keeps its progress in a file, and begins where that file left off."""
 
 import time
-import warnings
 from os import PathLike
 
 from tdjax.engine.tasks import Bookmark
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.results import room, spans
 from tdjax.results.files import atomic, contents, netcdf
 from tdjax.results.files.contents import KEEP_IT, Finished
@@ -91,10 +90,9 @@ class Journal:
             return True
         self._require_all_asked_for()
         if self._done.samples and not self._done.summary:
-            warnings.warn(
+            warn(
                 f"With these runs, {self.file} becomes a summary. It also keeps the samples of "
-                f"runs {spans.shown(self._done.spans)}, and a call for those reads them.",
-                stacklevel=4,
+                f"runs {spans.shown(self._done.spans)}, and a call for those reads them."
             )
         return False
 

@@ -1,8 +1,9 @@
 """The main entry point."""
 
-import warnings
+import sys
 from collections.abc import Mapping
 from os import PathLike
+from typing import TYPE_CHECKING
 
 import numpy.typing as npt
 
@@ -17,18 +18,16 @@ from tdjax.engine.arguments import (
     Theta0s,
 )
 from tdjax.engine.cautions import warn_of_divergence
+from tdjax.engine.dispatch import trace_first_kernel
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.rollout import MAX_RUNS
+from tdjax.kernel.cpu import compiling_ahead
 from tdjax.problem.parameters import whole
-from tdjax.results import room
-from tdjax.results.description import undefined_notes
-from tdjax.results.files.progress import begun
-from tdjax.results.origin import Origin
-from tdjax.results.result import Result
-from tdjax.simulation import hosts
 from tdjax.simulation.forecast import warn_if_slow
-from tdjax.simulation.journal import Journal
-from tdjax.simulation.work import Hardware, Work
+
+if TYPE_CHECKING:
+    from tdjax.results.result import Result
+    from tdjax.simulation.work import Hardware
 
 
 def simulate(
@@ -55,7 +54,7 @@ def simulate(
     engine: str = "auto",
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
-) -> Result:
+) -> "Result":
     """The `Result` of running a method many times: each run's errors, at each checkpoint.
 
     All the methods, feature matrices and swept numbers of one call see the same paths.
@@ -120,15 +119,11 @@ def simulate(
     )
     warn_of_divergence(experiment)
     warn_if_slow(experiment, len(numbers))
-    origin, hardware = Origin.of(experiment, seed), Hardware(threads=threads, engine=engine)
-    hosts.require_one_experiment(origin, len(numbers))
-    if out is not None:
-        result = Journal(out, origin, numbers, overwrite).complete(hardware)
-    else:
-        work = Work(
-            origin, begun(experiment, numbers, room.keeps_samples(experiment, len(numbers)))
-        )
-        result = Result(work.finish(hardware), origin.with_engines(work.engines))
-    for note in undefined_notes(result):
-        warnings.warn(note, stacklevel=2)
-    return result
+    with compiling_ahead():
+        # Results need xarray, and another core can compile the kernel while that is imported.
+        if "xarray" not in sys.modules and out is None and engine != "scan":
+            trace_first_kernel(experiment, numbers, threads)
+        from tdjax.simulation.outcome import result_of
+
+        hardware: Hardware = {"threads": threads, "engine": engine}
+        return result_of(experiment, seed, numbers, hardware, out, overwrite)

@@ -36,5 +36,7 @@ def test_seeds_streams_runs_and_far_steps_all_draw_apart():
 
 def test_a_traced_seed_is_the_same_seed():
     np.testing.assert_array_equal(jax.jit(bits.seed_words)(7), bits.seed_words(7))
+    for words in map(bits.seed_words, [0, 7, 2**63 - 1]):
+        np.testing.assert_array_equal(jax.jit(bits.key_of)(words), bits.key_of(words))
     with jax.enable_x64():
         np.testing.assert_array_equal(jax.jit(bits.seed_words)(2**40 + 5), [256, 5])

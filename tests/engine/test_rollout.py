@@ -99,7 +99,8 @@ def test_steps_past_2_to_the_32_count_correctly(engine):
     plan = tdjax.prepare(mrp, [1, 1], method, steps=begin + count, start=1, record="theta")
     job = plan.jobs[0][0]._replace(time=Time(Clock.at(begin), np.uint32(0)))
     stops = Timeline.of(np.array([begin + count]), 1, tail=False).stops(begin, begin + count)
-    arguments = stops, seed, runs, (None, None), Control(np.int32(4), np.False_, np.False_)
+    control = Control(np.int32(4), np.False_, np.False_)
+    arguments = stops, bits.key_of(seed), runs, (None, None), control
     theta = advance(job, *arguments, rows=1, engine=engine)[1]["theta"].ravel()
 
     state, expected = jnp.ones(4, "uint32"), np.zeros(4)

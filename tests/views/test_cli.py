@@ -168,9 +168,9 @@ def test_bad_input_gets_one_message_and_status_2(cli, files, line, message):
     assert (status, out) == (2, "") and message in err and "Traceback" not in err
 
 
-def printed_and_imported(line):
+def printed_and_imported(line, prologue=""):
     script = "import sys, atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
-    script += "from tdjax.__main__ import main; main()"
+    script += f"{prologue}\nfrom tdjax.__main__ import main; main()"
     command = [sys.executable, "-c", script, *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     return done.stdout, set(done.stderr.split())
@@ -181,10 +181,16 @@ def test_help_loads_nothing_heavy():
     assert "inspect" in printed and "typer" in loaded and not loaded & {"jax", "numpy"}
 
 
-def test_run_loads_no_heavy_module_that_it_does_not_need():
-    printed, loaded = printed_and_imported("run garnet --steps 9 --runs 4")
+def test_run_writes_one_kernel_before_it_imports_xarray_and_loads_nothing_that_it_does_not_need():
+    watch = """
+from tdjax.kernel.cpu import CpuKernel
+write = CpuKernel.__init__
+CpuKernel.__init__ = lambda *x: print("kernel", "xarray" in sys.modules) or write(*x)
+"""
+    printed, loaded = printed_and_imported("run garnet --steps 9 --runs 400", watch)
+    assert printed.startswith("kernel False\ngarnet: 50 states") and "xarray" in loaded
     heavy = {"scipy.stats", "scipy.optimize", "scipy.integrate", "optax", "matplotlib", "bs4"}
-    assert "potential 99%" in printed and "jax" in loaded and not loaded & heavy
+    assert not loaded & heavy
 
 
 @pytest.mark.parametrize("line", ["run garnet --steps 9 --runs 4", "inspect garnet", "run --help"])

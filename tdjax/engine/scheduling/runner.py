@@ -11,6 +11,7 @@ from jax import Array
 from jax.extend.core import Jaxpr, subjaxprs
 
 from tdjax.engine.advance import advance, first_state, usable_engine
+from tdjax.engine.bits import Key
 from tdjax.engine.job import Job, Time
 from tdjax.engine.scheduling import sizes
 from tdjax.engine.scheduling.devices import SPLIT, Devices
@@ -25,7 +26,7 @@ POOLED = {"cholesky", "eig", "eigh", "fft", "lu", "qr", "schur", "svd", "triangu
 class Runner:
     job: Job
     timeline: Timeline
-    seed: np.ndarray
+    key: Key
     devices: Devices
     share: int  # about how many runs each thread or device will get
     engine: str = "scan"
@@ -74,6 +75,11 @@ class Runner:
         records = {k: x[: len(runs), :, :, due] for k, x in self.devices.get(records).items()}
         return jax.tree.leaves(state), {k: np.moveaxis(x, 0, 3) for k, x in records.items()}
 
+    def warm_up(self) -> None:
+        """Make a call with no runs. Until JAX's first call returns, other threads wait for it."""
+        if self.engine == "kernel":  # The scan would not skip its idle runs.
+            jax.block_until_ready(_call(*self._arguments(range(0), -1, 0, None)))
+
     def fits(self, carries: list[Any]) -> bool:
         """Whether carries that were saved have this job's shapes."""
         own = [(x.shape[1:], x.dtype) for x in jax.tree.leaves(self._carries)]
@@ -88,7 +94,7 @@ class Runner:
         if devices.size > 1:
             numbers = devices.put(numbers, SPLIT)
         state = jax.tree.unflatten(jax.tree.structure(self._carries), self._placed(carries))
-        copied = job, self._stops(after, until), self.seed, control
+        copied = job, self._stops(after, until), self.key, control
         return copied, (numbers, state), timeline.rows, self.engine, devices
 
     @cached_property
@@ -131,8 +137,8 @@ def _uses_pool(jaxpr: Jaxpr) -> bool:
 @partial(jax.jit, static_argnames=("rows", "engine", "devices"))
 def _call(copied: Any, split: Any, rows: int, engine: str, devices: Devices) -> Any:
     def on_one_device(copied: Any, split: Any) -> Any:
-        (job, stops, seed, control), (runs, carries) = copied, split
+        (job, stops, key, control), (runs, carries) = copied, split
         own = control._replace(runs=control.runs - devices.position() * len(runs))
-        return advance(job, stops, seed, runs, carries, own, rows=rows, engine=engine, threads=1)
+        return advance(job, stops, key, runs, carries, own, rows=rows, engine=engine, threads=1)
 
     return devices.map(on_one_device)(copied, split)

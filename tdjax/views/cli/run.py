@@ -10,6 +10,7 @@ from tdjax.views.cli import options as o
 from tdjax.views.cli.inputs import load_method, load_problem
 from tdjax.views.cli.plot import picture_beside, write
 from tdjax.views.cli.table import TableFile
+from tdjax.views.cli.target import Target
 
 
 def run(
@@ -85,9 +86,6 @@ def run(
     Several values of --c or --gamma, several --method options and a stack of features are all
     swept on the same paths.
     """
-    from tdjax.views.cli.reports.inference import Target
-    from tdjax.views.cli.reports.result import print_result, write_result
-
     levels = o.numbers("quantiles", quantiles)
     if not levels or not all(0 < level < 1 for level in levels):
         raise InputError(
@@ -122,6 +120,8 @@ def run(
         out=out,
         overwrite=overwrite,
     )
+    from tdjax.views.cli.reports.result import print_result, write_result
+
     print_result(model, result, levels, json, target)
     write_result(table_file, result, levels, target)
     if picture:

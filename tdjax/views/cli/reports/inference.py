@@ -1,61 +1,16 @@
 """What `tdjax run` adds for --epsilon and for --record intervals."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
-
 import xarray as xr
 
-from tdjax.engine.arguments import Methods
-from tdjax.engine.experiment import Experiment
 from tdjax.engine.intervals import KINDS
-from tdjax.problem.errors import InputError
-from tdjax.problem.parameters import finite_numbers, probability
-from tdjax.results import labels, names
-from tdjax.results.inference import complexity, reasons
 from tdjax.results.inference.coverage import options_of
 from tdjax.results.result import Result
-from tdjax.views.cli import options, output
-from tdjax.views.cli.inputs import Problem
+from tdjax.views.cli import output
 from tdjax.views.cli.output import Document
 from tdjax.views.cli.reports import grid
+from tdjax.views.cli.target import Target
 
-DELTA = 0.05
 SHOWN_COORDINATES = 4
-
-
-class Target(NamedTuple):
-    """The arguments of `Result.steps_to`."""
-
-    statistic: str
-    epsilon: list[float]
-    delta: float
-
-    @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        methods: Methods,
-        steps: int,
-        record: Sequence[str],
-        statistic: str | None,
-        epsilon: list[str] | None,
-        delta: float | None,
-    ) -> Self | None:
-        """None without --epsilon. The options are checked now, so that no work is wasted."""
-        if epsilon is None:
-            if (statistic, delta) != (None, None):
-                raise InputError(
-                    "epsilon: --delta and --statistic ask when P(statistic > ε) falls to δ. Pass "
-                    "--epsilon too, or leave them out."
-                )
-            return None
-        experiment = Experiment.of(problem.mrp, problem.phi, methods, steps=steps, record=record)
-        reasons.require_some("epsilon", complexity.tuned(experiment, labels.inputs(experiment)))
-        return cls(
-            names.known_statistic(experiment, statistic),
-            finite_numbers("epsilon", options.numbers("epsilon", epsilon)).tolist(),
-            probability("delta", DELTA if delta is None else delta),
-        )
 
 
 def documents(result: Result, target: Target | None) -> Document:

@@ -19,6 +19,7 @@ from tdjax.views.cli import output
 from tdjax.views.cli.output import Document, one_or_all
 from tdjax.views.cli.reports import grid, inference
 from tdjax.views.cli.table import TableFile
+from tdjax.views.cli.target import Target
 
 SHOWN_STEPS = 12  # rows of a table, shared among its variants
 
@@ -74,7 +75,7 @@ def print_result(
     result: Result,
     levels: Sequence[float],
     json: bool,
-    target: inference.Target | None = None,
+    target: Target | None = None,
 ) -> None:
     shares = first_shares(result)
     if json:
@@ -106,7 +107,7 @@ def share_documents(result: Result, shares: xr.Dataset | None) -> Document:
 
 
 def write_result(
-    file: TableFile, result: Result, levels: Sequence[float], target: inference.Target | None = None
+    file: TableFile, result: Result, levels: Sequence[float], target: Target | None = None
 ) -> None:
     """Write the tables that are printed. CSV has every statistic and checkpoint."""
     if file.path is None:
