@@ -116,8 +116,7 @@ def _movers(variant: Method, facts: Facts, names: Collection[str]) -> tuple[str,
         base = {"lam": 0.0} if "lam" in names else {}
         return solution(base | {name: 0.25}) is not solution(base | {name: 0.5})
 
-    # Average-reward TD's solution knows its kappa, which changes only the way there.
-    return tuple(name for name in names if name != "kappa" and moves(name))
+    return tuple(name for name in names if moves(name))
 
 
 def _require_solvable(

@@ -57,7 +57,7 @@ def average_reward_td(
         Algorithm(
             Partial(_average_reward), Partial(_first_gain, first_trace(numbers)), sparse=True
         ),
-        lambda facts, own: solutions.average_reward(facts, own["lam"], own["kappa"]),
+        lambda facts, own: solutions.average_reward(facts, own["lam"]),
         options(stepsize, average, radius, thin, transform, decay, t0),
         numbers,
         needs_path=lambda facts: has_trace(numbers) or facts.mrp.episodic,

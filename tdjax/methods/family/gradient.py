@@ -48,7 +48,7 @@ def gtd2(
     return _gradient_method(
         "gtd2",
         _gtd2,
-        lambda facts, own: solutions.gtd2(facts, own["lam"], own["kappa"]),
+        lambda facts, own: solutions.always_stable(facts, own["lam"]),
         (stepsize, average, radius, thin, transform, decay, t0),
         checked(lam=lam, kappa=kappa),
         citation="Sutton et al. 2009; with traces, as in Ghiassian and Sutton 2021",

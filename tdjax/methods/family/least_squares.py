@@ -63,7 +63,7 @@ def lstd(*, lam: Sweep = 0, ridge: Sweep = 0, thin: int | None = None) -> Method
     return assembled(
         "lstd",
         algorithm,
-        lambda facts, own: solutions.lstd(facts, own["lam"]),
+        lambda facts, own: solutions.always_stable(facts, own["lam"]),
         checked(thin=thin),
         numbers,
         needs_path=has_trace(numbers),

@@ -9,6 +9,7 @@ from tdjax.problem.algebra import linear
 from tdjax.problem.algebra.span import Span
 from tdjax.problem.markov.elimination import without_diagonal
 from tdjax.problem.solutions import traces
+from tdjax.problem.solutions.formulas import centred
 from tdjax.problem.solutions.projected import Projected
 from tdjax.problem.solutions.values import Values
 
@@ -22,6 +23,11 @@ class CentredValues(Values):
         return float(self.facts.stationary @ self.facts.mrp.mean_reward)
 
     @cached_property
+    def excess(self) -> np.ndarray:
+        """r̄ − g*."""
+        return self.facts.mrp.mean_reward - self.gain
+
+    @cached_property
     def laplacian(self) -> sparse.csr_array:
         """I − P, where P includes the restarts."""
         outcomes, n = self.facts.mrp.unrolled_outcomes(), self.facts.mrp.n_states
@@ -32,19 +38,16 @@ class CentredValues(Values):
     @cached_property
     def span(self) -> Span:
         pi, visited = self.facts.stationary, self.facts.span.visited
-        rows = traces.dense_rows(self.facts, "average-reward TD")
-        rows = rows - rows[pi[visited].argmax()]  # This leaves a constant feature exactly 0.
-        centred = np.zeros((len(pi), self.facts.dim))
-        centred[visited] = rows - pi[visited] @ rows
-        return Span(centred, pi)
+        phi = np.zeros((len(pi), self.facts.dim))
+        phi[visited] = centred(traces.dense_rows(self.facts, "average-reward TD"), pi[visited])
+        return Span(phi, pi)
 
     @cached_property
     def true(self) -> np.ndarray:
         """The h with h = r̄ − g* + Ph and mean 0, found by holding one state's at 0."""
         pi, h = self.facts.stationary, np.zeros(self.facts.mrp.n_states)
         free = (pi > 0) & (np.arange(len(pi)) != pi.argmax())
-        excess = self.facts.mrp.mean_reward - self.gain
-        h[free] = linear.solve(linear.block(self.laplacian, free), excess[free], "true_error")
+        h[free] = linear.solve(linear.block(self.laplacian, free), self.excess[free], "true_error")
         return h - pi @ h
 
     @property
@@ -60,21 +63,19 @@ class AverageReward(Projected):
 
     values: CentredValues
 
-    def __init__(self, values: CentredValues, lam: float, kappa: float):
+    def __init__(self, values: CentredValues, lam: float):
         super().__init__(values.facts, lam)
-        self.values, self.kappa = values, kappa
+        self.values = values
 
     @property
-    def gain(self) -> float:
-        return self.values.gain
+    def bellman(self) -> sparse.csr_array:
+        return self.values.laplacian
 
-    @cached_property
-    def mean_matrix(self) -> np.ndarray:
-        mean_trace = self.facts.phi.T @ self.W / (1 - self.lam)
-        return np.block([[self.A, mean_trace[:, None]], [np.zeros(self.dim), self.kappa]])
+    @property
+    def reward(self) -> np.ndarray:
+        return self.values.excess
 
     @cached_property
     def equations(self) -> tuple[np.ndarray, np.ndarray]:
-        excess = self.facts.mrp.mean_reward - self.gain
         rows = self.values.span.phi[self.W > 0]  # A and b ignore a constant added to a feature.
-        return traces.equations(rows, self.values.laplacian, excess, self.W, self.lam)
+        return traces.equations(rows, self.bellman, self.reward, self.W, self.lam)

@@ -3,7 +3,7 @@
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.solutions.average import AverageReward, CentredValues
-from tdjax.problem.solutions.gradient import GTD2, TDRC, SameRoot
+from tdjax.problem.solutions.gradient import TDRC, SameRoot
 from tdjax.problem.solutions.projected import Emphatic, Implicit, Projected
 from tdjax.problem.solutions.solution import LinearSolution, shared
 
@@ -21,36 +21,32 @@ def emphatic(facts: Facts, lam: float) -> LinearSolution:
 
 
 @shared
-def gtd2(facts: Facts, lam: float, kappa: float) -> LinearSolution:
-    return GTD2(td(facts, lam), kappa)
-
-
-@shared
 def tdrc(facts: Facts, lam: float, kappa: float, beta: float) -> LinearSolution:
     """TDC is beta = 0."""
     return TDRC(td(facts, lam), kappa, beta)
 
 
 @shared
-def lstd(facts: Facts, lam: float) -> LinearSolution:
+def always_stable(facts: Facts, lam: float) -> LinearSolution:
+    """For GTD2 and LSTD, which reach TD(λ)'s fixed point even where TD(λ) diverges."""
     return SameRoot(td(facts, lam))
 
 
 @shared
 def implicit(facts: Facts, lam: float, stepsize: float | None) -> LinearSolution:
-    """Its own root without a trace and at a constant `stepsize`; otherwise TD(λ)'s."""
+    """Implicit TD has a root of its own at λ = 0 and a constant `stepsize`; else TD(λ)'s."""
     _require_on_policy(facts, "implicit_td")
     return td(facts, lam) if lam > 0 or stepsize is None else Implicit(facts, stepsize)
 
 
 @shared
-def average_reward(facts: Facts, lam: float, kappa: float) -> AverageReward:
+def average_reward(facts: Facts, lam: float) -> AverageReward:
     _require_on_policy(facts, "average_reward_td")
     if lam >= 1:
         raise InputError(
             f"lam: found {lam:g}. Average-reward TD never clears its trace, so lam must be below 1."
         )
-    return AverageReward(_centred_values(facts), lam, kappa)
+    return AverageReward(_centred_values(facts), lam)
 
 
 def _require_on_policy(facts: Facts, method: str) -> None:

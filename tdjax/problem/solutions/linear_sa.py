@@ -1,9 +1,9 @@
 """General linear stochastic approximation, x += α(b(s) − A(s)x)."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdjax.problem.algebra.roots import Root, find_root, shortest
 from tdjax.problem.analysis import NO_SOLUTION, Facts
@@ -15,6 +15,8 @@ from tdjax.problem.solutions.solution import LinearSolution
 
 
 class LinearSA(LinearSolution):
+    """The root of E[b] − E[A]θ, with the means taken under π."""
+
     def __init__(self, pi: np.ndarray, A: np.ndarray, b: np.ndarray):
         self.dim, self._means = b.shape[1], (np.tensordot(pi, A, 1), pi @ b)
         self.sizes, self.b_sizes = np.tensordot(pi, np.abs(A), 1), pi @ np.abs(b)
@@ -31,7 +33,8 @@ class LinearSA(LinearSolution):
     @cached_property
     def cautions(self) -> list[str]:
         remedy = "No stepsize cures that: every eigenvalue needs a positive real part."
-        return stability.cautions(self.A, np.ones(self.dim, bool), self.root, "A", lambda: remedy)
+        live = np.ones(self.dim, bool)
+        return stability.cautions(lambda: self.A, live, self.root, "A", lambda: remedy)
 
     def objection(self, statistic: str) -> str | None:
         if statistic == "bellman_error":
@@ -52,8 +55,8 @@ class LinearSA(LinearSolution):
         return Quadratic(matrix, self.theta_star)
 
 
-def linear_sa(facts: Facts, A: Any, b: Any) -> LinearSolution:
-    """For `A` of shape (n, d, d) and `b` of shape (n, d), by state."""
+def linear_sa(facts: Facts, A: ArrayLike, b: ArrayLike) -> LinearSolution:
+    """The fixed point for `A` of shape (n, d, d) and `b` of shape (n, d), by state."""
     A, b, mrp = real_array(A, "A"), real_array(b, "b"), facts.mrp
     n = mrp.n_states
     if A.ndim != 3 or len(A) != n or not 0 < A.shape[1] == A.shape[2]:

@@ -59,12 +59,12 @@ class Optimal(Solution):
         return self.reward + self.moves @ values
 
     def _values(self, policy: np.ndarray) -> np.ndarray:
-        """A policy is one pair for each state."""
+        """The states' values under a policy, which is one pair for each state."""
         bellman = sparse.eye_array(len(policy)) - self.moves[policy]
         return linear.solve(bellman, self.reward[policy], "theta_star")
 
     def _improved(self, values: np.ndarray) -> np.ndarray:
-        """Looking one step ahead would carry news of a far goal only one state for each solve."""
+        """A better policy, from looking many steps ahead, so that a far goal needs few solves."""
         for _ in range(LOOKAHEAD):
             values = np.maximum.reduceat(self._q(values), self.first)
         return self._greedy(self._q(values))
@@ -87,11 +87,11 @@ class Optimal(Solution):
         return pairs[before - n]
 
     def _require_endings(self, greedy: np.ndarray) -> None:
-        """A loop of greedy pairs would keep any value too high, so Q* would not be unique."""
+        """Refuse a loop of greedy pairs. It would keep any value too high, so Q* is not unique."""
         looping, entering = greedy & ~self.ends, self.moves.tocsc()
         choices = np.bincount(self.owner, looping)
         leaving = np.flatnonzero(choices == 0).tolist()
-        for state in leaving:  # It grows: a pair that may enter such a state is in no loop.
+        for state in leaving:  # The list grows: a pair that may enter such a state is in no loop.
             for pair in entering.indices[entering.indptr[state] : entering.indptr[state + 1]]:
                 if looping[pair]:
                     looping[pair] = False

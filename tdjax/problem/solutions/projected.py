@@ -1,27 +1,25 @@
-"""The projected Bellman equation Aθ = b, which every method of the TD family solves.
-
-A = ΦᵀW(I − λK)⁻¹(I − K)Φ and b = ΦᵀW(I − λK)⁻¹r̄. The methods differ in the weights W.
-"""
+"""The projected Bellman equation Aθ = b, which each method of the TD family solves with its own
+weights W on the states."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tdjax.problem.algebra import linear
-from tdjax.problem.algebra.gram import gram
+from tdjax.problem.algebra.gram import Product, gram
 from tdjax.problem.algebra.roots import Root
 from tdjax.problem.algebra.span import MAX_DENSIFIED
 from tdjax.problem.analysis import NO_SOLUTION, Facts
 from tdjax.problem.quadratics import Quadratic, cheaper, projected_residual
 from tdjax.problem.solutions import stability, traces
+from tdjax.problem.solutions.formulas import emphatic_weights, implicit_damping
 from tdjax.problem.solutions.solution import LinearSolution
 from tdjax.problem.solutions.values import Values, values
 
 
 class Projected(LinearSolution):
-    """TD(λ)'s, with W = D."""
+    """The fixed point of TD(λ), with W = D."""
 
     def __init__(self, facts: Facts, lam: float):
         self.facts, self.lam, self.dim = facts, lam, facts.dim
@@ -31,13 +29,24 @@ class Projected(LinearSolution):
         return self.facts.stationary
 
     @property
+    def bellman(self) -> sparse.csr_array:
+        """I − K."""
+        return self.facts.mrp.bellman_matrix
+
+    @property
+    def reward(self) -> np.ndarray:
+        """r̄."""
+        return self.facts.mrp.mean_reward
+
+    @property
     def definite(self) -> bool:
         """Whether theory says that A + Aᵀ is positive definite on the span of the features."""
         return not self.facts.mrp.off_policy or self.lam == 1
 
     @property
     def stable(self) -> bool:
-        """Whether theory says so. One-hot features make A diagonally dominant, with any W."""
+        """Whether theory says that the mean dynamics converge, and A is regular on the span."""
+        # One-hot features make A diagonally dominant, with any W.
         return self.definite or self.facts.span.one_hot
 
     @cached_property
@@ -45,14 +54,15 @@ class Projected(LinearSolution):
         return values(self.facts)
 
     @cached_property
-    def equations(self) -> tuple[Any, np.ndarray]:
-        facts, mrp = self.facts, self.facts.mrp
+    def equations(self) -> tuple[Product, np.ndarray]:
+        facts = self.facts
         if self.lam > 0:
             rows = traces.dense_rows(facts, "a trace (lam > 0)")
-            return traces.equations(rows, mrp.bellman_matrix, mrp.mean_reward, self.W, self.lam)
-        if self._is_plain:
+            return traces.equations(rows, self.bellman, self.reward, self.W, self.lam)
+        if self._weighs_by_pi:
             return facts.A, facts.b
-        return gram(facts.phi, self._middle), facts.phi.T @ (self.W * mrp.mean_reward)
+        # Without a trace, sparse features give a sparse A.
+        return gram(facts.phi, self._middle), facts.phi.T @ (self.W * self.reward)
 
     @cached_property
     def root(self) -> Root:
@@ -100,19 +110,20 @@ class Projected(LinearSolution):
         return Quadratic(matrix, self.theta_star)
 
     @property
-    def _is_plain(self) -> bool:
+    def _weighs_by_pi(self) -> bool:
         return self.W is self.facts.stationary
 
     @cached_property
     def _middle(self) -> sparse.csr_array:
         """W(I − K)."""
-        if self._is_plain:
+        if self._weighs_by_pi:
             return self.facts.mrp.weighted_bellman_matrix
-        return sparse.diags_array(self.W) @ self.facts.mrp.bellman_matrix
+        return sparse.diags_array(self.W) @ self.bellman
 
     @cached_property
-    def _potential(self) -> Any:
-        # Only then is W(I − K) a Laplacian plus a diagonal, as the factors of a Gram need.
+    def _potential(self) -> Product:
+        """(A + Aᵀ)/2."""
+        # A Gram's factors need W(I − K) to be a Laplacian plus a diagonal, as it is if `definite`.
         if self.definite and not isinstance(self.A, np.ndarray):
             return linear.symmetric_part(cheaper(self.A, self.facts.phi, self._middle))
         symmetric = linear.symmetric_part(self.A)
@@ -129,10 +140,12 @@ class Projected(LinearSolution):
         return stability.why_indefinite(A, self._metric.diagonal()[basis])
 
     @cached_property
-    def _metric(self) -> Any:
+    def _metric(self) -> Product:
         """ΦᵀWΦ."""
         facts = self.facts
-        return facts.covariance if self._is_plain else gram(facts.phi, sparse.diags_array(self.W))
+        return (
+            facts.covariance if self._weighs_by_pi else gram(facts.phi, sparse.diags_array(self.W))
+        )
 
     @cached_property
     def _bellman_error(self) -> Quadratic:
@@ -149,24 +162,26 @@ class Projected(LinearSolution):
     def _drift_cautions(self) -> list[str]:
         if self.stable or self.objection("potential") is None:
             return []
-        return stability.cautions(self.A, self.facts.live, self.root, "A", self._remedy)
+        return stability.cautions(lambda: self.A, self.facts.live, self.root, "A", self._remedy)
 
     def _remedy(self) -> str:
         return "No stepsize cures that. Use gtd2 or lstd, which have the same θ*."
 
 
 class Emphatic(Projected):
-    """Emphatic TD(λ)'s, whose weights make A positive definite off-policy too."""
+    """The fixed point of emphatic TD(λ), whose weights make A positive definite off-policy too."""
 
     @property
     def definite(self) -> bool:
         return True
 
     @cached_property
+    def follow_on(self) -> np.ndarray:
+        return traces.follow_on(self.facts.mrp)
+
+    @cached_property
     def W(self) -> np.ndarray:
-        """λπ + (1 − λ)(I − Kᵀ)⁻¹π."""
-        pi = self.facts.stationary
-        return self.lam * pi + (1 - self.lam) * traces.follow_on(self.facts.mrp)
+        return emphatic_weights(self.facts.stationary, self.follow_on, self.lam)
 
     @cached_property
     def trace_cautions(self) -> list[str]:
@@ -178,7 +193,7 @@ class Implicit(Projected):
 
     def __init__(self, facts: Facts, stepsize: float):
         super().__init__(facts, 0)
-        self.damping = 1 + stepsize * (facts.phi * facts.phi).sum(axis=1)
+        self.damping = implicit_damping(facts.phi, stepsize)
 
     @cached_property
     def W(self) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, wraps
+from functools import wraps
 from inspect import signature
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from tdjax.problem.algebra.gram import Product
 from tdjax.problem.algebra.roots import Root
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
@@ -32,13 +33,14 @@ class Solution(ABC):
         """Why one of the five quadratic errors has no meaning here, as a clause; else None."""
 
     def quadratic(self, statistic: str) -> Quadratic:
+        """That error as a function of θ, or an `InputError` if it has no meaning here."""
         if reason := self.objection(statistic):
             raise InputError(f"statistic: {statistic} has no meaning here: {reason}.")
         return self._quadratic(statistic)
 
     @property
     def cautions(self) -> list[str]:
-        """Sentences to say before simulating."""
+        """Warnings to give before simulating, as whole sentences."""
         return []
 
     @abstractmethod
@@ -46,11 +48,11 @@ class Solution(ABC):
 
 
 class LinearSolution(Solution):
-    """Of a method whose mean update is b − Aθ, or has the same root."""
+    """The fixed point of a method whose mean update is b − Aθ, or has the same root."""
 
     @property
     @abstractmethod
-    def equations(self) -> tuple[Any, np.ndarray]:
+    def equations(self) -> tuple[Product, np.ndarray]:
         """A and b."""
 
     @property
@@ -58,7 +60,7 @@ class LinearSolution(Solution):
     def root(self) -> Root: ...
 
     @property
-    def A(self) -> Any:
+    def A(self) -> Product:
         return self.equations[0]
 
     @property
@@ -66,28 +68,18 @@ class LinearSolution(Solution):
         return self.equations[1]
 
     @property
-    def W(self) -> np.ndarray | None:
-        """(n,): the states' weights in A and b; None where there are no features."""
-        return None
-
-    @property
     def singular(self) -> bool:
-        """Whether A is, leaving aside features that are never active."""
+        """Whether A is singular, leaving aside features that are never active."""
         return self.objection("param_error") is not None
 
     @property
     def finite_variance(self) -> bool:
-        """Of the trace."""
+        """Whether the method's trace has a finite variance."""
         return True
 
     @property
     def theta_star(self) -> np.ndarray | None:
         return self.root.theta
-
-    @cached_property
-    def mean_matrix(self) -> Any:
-        """A; or G, over θ and then the memory that is learned with it."""
-        return self.A
 
 
 def shared(build: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate[Facts, P], T]:

@@ -1,12 +1,12 @@
 """Whether mean dynamics converge, and whether eᵀAe is an error."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tdjax.problem.algebra import linear
+from tdjax.problem.algebra.gram import Product
 from tdjax.problem.algebra.roots import Root
 from tdjax.problem.analysis import NO_SOLUTION
 
@@ -25,9 +25,16 @@ def unstable_eigenvalue(matrix: np.ndarray) -> complex | None:
 
 
 def cautions(
-    matrix: Any, live: np.ndarray, root: Root, name: str, remedy: Callable[[], str]
+    matrix: Callable[[], Product],
+    live: np.ndarray,
+    root: Root,
+    name: str,
+    remedy: Callable[[], str],
 ) -> list[str]:
-    """On the dynamics ẋ = b − matrix x, over the coordinates that are `live`."""
+    """A warning if ẋ = b − Mx does not converge over the `live` coordinates, and else none.
+
+    M is `matrix()`, which is built only if it is small enough to check.
+    """
     if root.theta is None:
         return [f"{NO_SOLUTION} to converge to."]
     if live.sum() > MAX_EIGENVALUES:
@@ -35,7 +42,7 @@ def cautions(
             f"The mean dynamics may diverge: {name} has {live.sum():,} rows, and its eigenvalues "
             f"are checked only up to {MAX_EIGENVALUES:,}."
         ]
-    value = unstable_eigenvalue(linear.dense(linear.block(matrix, live)))
+    value = unstable_eigenvalue(linear.dense(linear.block(matrix(), live)))
     if value is None:
         return []
     shown = f"{value.real:.4g}" + (f" ± {abs(value.imag):.4g}i" if value.imag else "")
@@ -43,7 +50,7 @@ def cautions(
 
 
 def why_indefinite(A: np.ndarray, sizes: np.ndarray) -> str | None:
-    """`sizes` has the size of the terms in each diagonal entry, so that units do not matter."""
+    """Why eᵀAe is no error, or None. `sizes` are those of the terms in A's diagonal entries."""
     weight = 1 / np.sqrt(np.where(sizes > 0, sizes, 1))
     symmetric = linear.scaled(linear.symmetric_part(A), weight)
     failed = lapack.dpotrf(symmetric + ROUNDING * np.eye(len(A)))[1]

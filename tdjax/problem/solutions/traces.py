@@ -11,6 +11,7 @@ from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.errors import InputError
 from tdjax.problem.mrp import MRP
+from tdjax.problem.solutions.formulas import projected_equations
 
 MAX_FILLED = 25_000_000  # states × sparse features
 STATES_PER_FEATURE = 20  # up to which one dense factorisation beats a sparse solve for each feature
@@ -25,18 +26,19 @@ def equations(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The dense A and b, from I − K and the features of the states that have weight."""
     visited = W > 0
-    bellman = linear.block(bellman, visited)
-    decay = (1 - lam) * sparse.eye_array(len(rows)) + lam * bellman  # I − λK; nothing cancels
-    if len(rows) <= STATES_PER_FEATURE * rows.shape[1] and len(rows) ** 2 <= MAX_FILLED:
-        decay = decay.toarray()
-    # Solving forwards keeps the digits of a rare state, as its weight comes in afterwards.
-    ahead = linear.solve(decay, np.c_[bellman @ rows, reward[visited]], "lam")
-    both = (W[visited, None] * rows).T @ ahead
-    return both[:, :-1], both[:, -1]
+    factorise = len(rows) <= STATES_PER_FEATURE * rows.shape[1] and len(rows) ** 2 <= MAX_FILLED
+
+    def solve(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+        return linear.solve_many(matrix.toarray() if factorise else matrix, columns, "lam")
+
+    bellman, identity = linear.block(bellman, visited), sparse.eye_array(len(rows), format="csr")
+    return projected_equations(
+        rows, W[visited], bellman, reward[visited], lam or None, identity, solve
+    )
 
 
 def dense_rows(facts: Facts, task: str) -> np.ndarray:
-    """The features of the states that the chain keeps visiting."""
+    """The dense features of the states that the chain keeps visiting. An error names `task`."""
     facts.span.require_small(task)
     rows = facts.phi[facts.span.visited]
     if sparse.issparse(rows) and np.prod(rows.shape) > MAX_FILLED:
@@ -56,6 +58,7 @@ def follow_on(mrp: MRP) -> np.ndarray:
 
 
 def cautions(mrp: MRP, lam: float) -> list[str]:
+    """A warning if TD(λ)'s trace has infinite variance, and else none."""
     if not mrp.off_policy or lam == 0 or lam**2 * (growth := _growth(mrp)) < 1:
         return []
     safe = math.floor(1000 / math.sqrt(growth)) / 1000

@@ -1,11 +1,11 @@
 """Errors of the values Φθ, weighted by π, and a fixed point that a user supplies."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from tdjax.problem.algebra.gram import Product
 from tdjax.problem.algebra.span import Span
 from tdjax.problem.analysis import Facts
 from tdjax.problem.arrays import read_only, real_array
@@ -15,7 +15,7 @@ from tdjax.problem.solutions.solution import Solution, shared
 
 
 class Values:
-    """The true values, against those that features give."""
+    """The true values V, and how far the values Φθ are from them."""
 
     def __init__(self, facts: Facts):
         self.facts = facts
@@ -29,7 +29,7 @@ class Values:
         return self.facts.value
 
     @cached_property
-    def covariance(self) -> Any:
+    def covariance(self) -> Product:
         weights = sparse.diags_array(self.facts.stationary)
         return cheaper(self.span.covariance, self.span.phi, weights)
 
@@ -54,6 +54,8 @@ values = shared(Values)
 
 
 class Given(Solution):
+    """A fixed point of which only θ* is known, or not even that."""
+
     def __init__(self, facts: Facts, theta_star: np.ndarray | None):
         self.dim, self.values, self._theta_star = facts.dim, values(facts), theta_star
 
@@ -78,8 +80,8 @@ class Given(Solution):
         return Quadratic(matrix, self.theta_star)
 
 
-def given(facts: Facts, theta_star: Any) -> Solution:
-    """A user's own fixed point, or None if the method has none that is known."""
+def given(facts: Facts, theta_star: object) -> Solution:
+    """The Solution around a user's own θ*, which is None if they gave none."""
     if theta_star is None:
         return Given(facts, None)
     theta = np.atleast_1d(real_array(theta_star, "fixed_point"))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdjax import MRP, analyze, chains, features, methods
+from tdjax import MRP, analyze, asymptotics, chains, features, methods
 from tdjax.engine.cautions import DivergenceWarning, warn_of_divergence
 from tdjax.engine.experiment import Experiment
 from tdjax.problem import solutions
@@ -19,19 +19,19 @@ BAIRD = analyze(chains.baird(), features.baird())
 def test_baird():
     assert "A has the eigenvalue -0.2393" in solutions.td(BAIRD).cautions[0]
     assert "radius(K₂) = 6.861" in solutions.emphatic(BAIRD, 0).cautions[0]
-    assert not solutions.gtd2(BAIRD, 0, 0.01).cautions + solutions.lstd(BAIRD, 0).cautions
+    assert not solutions.always_stable(BAIRD, 0).cautions
     assert not solutions.td(analyze(chains.baird())).cautions
 
 
 def test_the_remedies_work():
     (caution,) = solutions.tdrc(BAIRD, 0, 0.01, 0).cautions
     kappa = float(re.search(r"kappa=(\S+) does", caution)[1])
-    assert np.linalg.eigvals(solutions.tdrc(BAIRD, 0, kappa, 0).mean_matrix).real.min() > -1e-12
+    assert np.linalg.eigvals(solutions.tdrc(BAIRD, 0, 1, 0).mean_matrix(kappa)).real.min() > -1e-12
 
-    (caution,) = solutions.lstd(BAIRD, 0.5).cautions
+    (caution,) = solutions.always_stable(BAIRD, 0.5).cautions
     lam = float(re.search(r"lam=(\S+) or less", caution)[1])
-    assert solutions.lstd(BAIRD, lam).finite_variance
-    assert not solutions.lstd(BAIRD, lam + 0.001).finite_variance
+    assert solutions.always_stable(BAIRD, lam).finite_variance
+    assert not solutions.always_stable(BAIRD, lam + 0.001).finite_variance
 
 
 @given(st.integers(0, 10_000), st.booleans(), st.sampled_from([0, 0.7]), st.sampled_from([0, 2]))
@@ -40,14 +40,20 @@ def test_what_theory_skips_is_true(seed, off_policy, lam, beta):
     mrp = models.random_model(rng, off_policy, False, n=3, gamma=0.999)
     facts, kappa = analyze(mrp, 1 + 0.5 * rng.normal(size=(3, 2))), 10 ** rng.uniform(-3, 1)
     growth = np.abs(np.linalg.eigvals(models.matrices(mrp)[2])).max()
-    for solution, decay in [
-        (solutions.td(facts, lam), lam),
-        (solutions.emphatic(facts, lam), 1),
-        (solutions.gtd2(facts, lam, kappa), lam),
-        (solutions.tdrc(facts, lam, kappa, beta), lam),
+    A, C = solutions.td(facts, lam).A, facts.covariance
+    emphatic, tdrc = solutions.emphatic(facts, lam), solutions.tdrc(facts, lam, kappa, beta)
+    for solution, matrix, decay in [
+        (solutions.td(facts, lam), A, lam),
+        (emphatic, emphatic.A, 1),
+        (
+            solutions.always_stable(facts, lam),
+            np.block([[0 * A, -A.T], [kappa * A, kappa * C]]),
+            lam,
+        ),
+        (tdrc, tdrc.mean_matrix(kappa), lam),
     ]:
         said = " ".join(solution.cautions)
-        assert ("diverge:" in said) == (np.linalg.eigvals(solution.mean_matrix).real.min() < 0)
+        assert ("diverge:" in said) == (np.linalg.eigvals(matrix).real.min() < 0)
         assert ("infinite variance" in said) == (decay**2 * growth >= 1)
         assert solution.finite_variance == (decay**2 * growth < 1)
 
@@ -59,11 +65,14 @@ def test_the_mean_matrices_are_the_mean_updates():
     here, there = phi[o.source], discount[:, None] * phi[o.target]
     td = chance * o.ratio * ((there - here) @ theta) @ here  # without the rewards
     back, fit = chance * o.ratio * (here @ w) @ there, chance * (here @ w) @ here
-    for solution, move in [
-        (solutions.gtd2(facts, 0, 2), np.r_[fit - back, 2 * (td - fit)]),
-        (solutions.tdrc(facts, 0, 2, 3), np.r_[td - back, 2 * (td - fit - 3 * w)]),
+    for matrix, move in [
+        (
+            asymptotics(mrp, phi, methods.gtd2(0.1, kappa=2)).mean_matrix,
+            np.r_[fit - back, 2 * (td - fit)],
+        ),
+        (solutions.tdrc(facts, 0, 2, 3).mean_matrix(2), np.r_[td - back, 2 * (td - fit - 3 * w)]),
     ]:
-        assert -solution.mean_matrix @ np.r_[theta, w] == pytest.approx(move)
+        assert -matrix @ np.r_[theta, w] == pytest.approx(move)
 
 
 def test_implicit_td_can_diverge_on_policy():

@@ -41,8 +41,8 @@ def test_known_fixed_points():
     assert solutions.emphatic(EXIT, 0.5).theta_star == near(-1.02555, 3.40159)
     assert solutions.emphatic(RING, 0).theta_star == near(-0.883392, 1.94346)
     assert solutions.implicit(RING, 0, 0.5).theta_star == near(0.684346, 2.82293)
-    average = solutions.average_reward(RING, 0, 1)
-    assert [*average.theta_star, average.gain] == near(-6.66667, -0.833333, 0.666667)
+    average = solutions.average_reward(RING, 0)
+    assert [*average.theta_star, average.values.gain] == near(-6.66667, -0.833333, 0.666667)
     boyan = solutions.td(analyze(chains.boyan(), features.hat(13)))
     assert error(boyan, "bellman_error", np.zeros(4)) == near(8.56880)
 
@@ -87,7 +87,7 @@ def test_against_dense_formulas(seed, method, lam, kinds):
         found, W, lam = solutions.implicit(facts, 0, 2), pi / (1 + 2 * (phi**2).sum(1)), 0
     else:
         lam, K, reward, D = min(lam, 0.9), P, reward - pi @ reward, D - np.outer(pi, pi)
-        found, value = solutions.average_reward(facts, lam, 1), inv(eye - P + pi) @ reward
+        found, value = solutions.average_reward(facts, lam), inv(eye - P + pi) @ reward
     traces = phi.T * W @ inv(eye - lam * K)
     A, b, theta = traces @ (eye - K) @ phi, traces @ reward, rng.normal(size=phi.shape[1])
     theta_star = pinv(A, 1e-12) @ b
@@ -161,15 +161,15 @@ def test_large_models_stay_sparse(build):
 def test_refusals():
     with pytest.raises(ValueError, match=r"6,000 sparse features.* limit is 5,000"):
         _ = solutions.td(analyze(chains.lazy_ring(6000)), 0.5).theta_star
-    for build in (solutions.implicit, solutions.average_reward):
+    for build, *numbers in [(solutions.implicit, 0, 1), (solutions.average_reward, 0)]:
         with pytest.raises(ValueError, match="on-policy method"):
-            build(EXIT, 0, 1)
+            build(EXIT, *numbers)
     with pytest.raises(ValueError, match="lam must be below 1"):
-        solutions.average_reward(RING, 1, 1)
+        solutions.average_reward(RING, 1)
 
 
 def test_average_reward_with_the_constants_among_the_features():
-    average = solutions.average_reward(analyze(models.ring()), 0.5, 1)
+    average = solutions.average_reward(analyze(models.ring()), 0.5)
     assert "span the constants" in average.objection("param_error")
     assert error(average, "true_error", average.theta_star + 100) == pytest.approx(0, abs=1e-20)
     assert average.theta_star.sum() == pytest.approx(0, abs=1e-12)
