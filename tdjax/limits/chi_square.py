@@ -34,7 +34,7 @@ def quantile(weights: np.ndarray, q: float) -> float:
 
 
 def _log_odds(weights: np.ndarray, x: float) -> float:
-    """That the sum is below x, for weights whose largest is 1. s is measured in units of 1/x."""
+    """The log odds that the sum is below x. The largest weight is 1, and s is in units of 1/x."""
     poles, above = x / 2 / np.maximum(weights, x * TINIEST), x > weights.sum()
 
     def slope(s: float) -> float:

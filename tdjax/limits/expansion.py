@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cached_property, wraps
 from graphlib import TopologicalSorter
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 
@@ -23,11 +22,11 @@ from tdjax.problem.arrays import read_only
 from tdjax.problem.errors import InputError
 
 
-def _on_demand(compute: Callable[[Any], np.ndarray]) -> "cached_property[np.ndarray]":
-    """More BLAS threads only slow these many small products."""
+def _on_demand(compute: Callable[["Expansion"], np.ndarray]) -> "cached_property[np.ndarray]":
+    """A cached, read-only property, computed on one BLAS thread: more slow its small products."""
 
     @wraps(compute)
-    def on_one_thread(self: Any) -> np.ndarray:
+    def on_one_thread(self: "Expansion") -> np.ndarray:
         with one_blas_thread():
             return read_only(compute(self))
 
@@ -35,10 +34,11 @@ def _on_demand(compute: Callable[[Any], np.ndarray]) -> "cached_property[np.ndar
 
 
 class Expansion:
-    """Over all of x. Coordinates that no update touches have no noise, and stay at the guess."""
+    """The limit's matrices, over all of x. A coordinate that no update touches is not `live`:
+    it has no noise, and stays at the guess."""
 
     def __init__(self, update: Update, walk: Walk, guess: np.ndarray, variance: float):
-        """`guess` is any θ if the update is affine, and else θ*. `variance` is the rewards'."""
+        """`guess` is any θ if the update is affine, else θ*. `variance` is the reward noise's."""
         self.update, self.walk, self.variance = update, walk, variance
         self.guess = np.pad(guess, (0, update.size - update.dim))
         mean_m = self._M[:, 0] / walk.pi[:, None]
@@ -122,7 +122,7 @@ class Expansion:
 
     @cached_property
     def _blocks(self) -> list[slice]:
-        """Those of m, from the 1 on, each after all that feed it. A trace fades by one number."""
+        """The blocks of m, from the 1 on, ordered so that each comes after all that feed it."""
         one, *traces = self.update.blocks
         feeders = {
             i: [j for j, b in enumerate(traces) if j != i and self._N[:, a, b].any()]
@@ -131,6 +131,7 @@ class Expansion:
         return [one, *(traces[i] for i in TopologicalSorter(feeders).static_order())]
 
     def _decay(self, block: slice) -> np.ndarray:
+        """By outcome, the one factor by which all of a trace's entries fade."""
         return self._N[:, block.start, block.start]
 
     @cached_property
@@ -163,6 +164,7 @@ class Expansion:
         return linear.block(matrix, self.live)
 
     def _whole(self, live: np.ndarray) -> np.ndarray:
+        """With zeros for the coordinates that are not live."""
         matrix = np.zeros_like(self.A)
         matrix[np.ix_(self.live, self.live)] = live
         return matrix

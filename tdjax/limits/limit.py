@@ -1,9 +1,10 @@
 """A method's limit as users hold it, and which of its parts describe that method."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdjax.limits import chi_square, stepsizes
 from tdjax.limits.expansion import Expansion
@@ -24,6 +25,8 @@ SAME_POINT = 1e-8  # of a point's size, or of one transition's spread
 
 
 class Variant(NamedTuple):
+    """One point of a method's sweep, on one problem."""
+
     method: Method
     rule: Rule  # with this variant's numbers
     solution: Solution  # what its errors are measured from
@@ -125,11 +128,21 @@ class Limit:
             f"½ < ν < 1, as in {stepsizes.QUALIFIES}"
         )
 
-    def quantile(self, statistic: str, q: Any) -> Any:
+    def quantile(self, statistic: str, q: ArrayLike) -> float | np.ndarray:
         """The q-quantile of the limit of T × a quadratic error, for the uniform average.
 
         That limit is Σ ℓ_i χ²₁, over the eigenvalues ℓ_i of Λ times the error's matrix. Multiply
-        by `factor` for the method's own average. A list of q gives an array.
+        by `factor` for the method's own average.
+
+        Args:
+            statistic: "potential", "param_error", "value_error", "true_error" or "bellman_error".
+            q: a probability; a list gives an array.
+
+        >>> import tdjax
+        >>> coin = tdjax.MRP([[0.5, 0.5], [0.5, 0.5]], [1, -1], gamma=0.5)
+        >>> limit = tdjax.asymptotics(coin, [[1], [1]], tdjax.methods.lstd())
+        >>> limit.quantile("param_error", [0.5, 0.95]).round(2)
+        array([ 1.82, 15.37])
         """
         levels, root = probabilities("q", q), self._form(statistic).dense_factor()
         weights = np.linalg.eigvalsh(root @ self.covariance @ root.T)
@@ -168,7 +181,7 @@ class Limit:
 
     @property
     def _why_altered(self) -> str | None:
-        """What surrounds the step and changes it, even near θ*."""
+        """What changes the bare step even near θ*: Optax, shrinkage, or too small a ball."""
         rule = self._rule
         if rule.transform is not None:
             return "an Optax transformation changes the update"

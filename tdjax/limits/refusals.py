@@ -17,7 +17,7 @@ from tdjax.problem.solutions.stability import unstable_eigenvalue
 
 MAX_LEARNED = 2000  # numbers in x
 MAX_ENTRIES = 6 * 10**7  # in a matrix for each outcome
-MAX_WORK = 10**10  # outcomes × learned numbers²
+MAX_WORK = 5 * 10**10  # outcomes × learned numbers²
 
 
 def no_limit(method: Method, reason: str, remedy: str) -> InputError:

@@ -1,7 +1,5 @@
 """The exact mean that an affine update without traces settles at, under a constant stepsize."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
@@ -20,7 +18,10 @@ FIRST_ORDER = "theta_star + stepsize × bias is right to first order."
 
 
 def stationary_mean(expansion: Expansion, stepsize: float, shrinkage: float) -> np.ndarray:
-    """Of x. By state, e = E[x − x*; s] solves e(s′) = Σ p [(I − αA) e(s) + α π(s) b]."""
+    """The limit of Ex. By state, e = E[x − x*; s] solves
+
+    e(s′) = Σ p [(I − αA) e(s) + α π(s) b].
+    """
     walk, live, root = expansion.walk, expansion.live, expansion.root
     d, count = int(live.sum()), max(len(walk.p), walk.hub**2 * (walk.thin > 1))
     if count > (most := MAX_ENTRIES // len(live) ** 2):
@@ -54,7 +55,7 @@ def stationary_mean(expansion: Expansion, stepsize: float, shrinkage: float) -> 
     return mean
 
 
-def _widened(matrix: Any, d: int) -> sparse.csr_array:
+def _widened(matrix: np.ndarray | sparse.csr_array, d: int) -> sparse.csr_array:
     """The same map, for a vector of d numbers in place of each number."""
     return sparse.kron(sparse.csr_array(matrix), sparse.eye_array(d), format="csr")
 

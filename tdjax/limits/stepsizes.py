@@ -13,7 +13,7 @@ QUALIFIES = 'methods.td(0.5, "uniform", decay=0.67)'
 
 
 def far_values(rule: Rule) -> np.ndarray | None:
-    """None unless they are all positive numbers."""
+    """The stepsizes at the steps FAR; None unless they are all positive numbers."""
     if isinstance(rule.schedule, Decay):
         values = on_host(rule.schedule)(FAR)
     else:

@@ -16,13 +16,13 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from tdjax.engine import AnyArray
 from tdjax.limits.structure import degrees, inlined
 from tdjax.methods.algorithm import Memory, Transition
 from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.methods.rule import Rule
 
 STATIC = {"static": True}
-Vector = Array | np.ndarray
 
 
 @jax.tree_util.register_dataclass
@@ -61,7 +61,9 @@ class Update:
         """The length of m."""
         return self.blocks[-1].stop
 
-    def step(self, x: Vector, traces: Vector, z: Transition, eta: ArrayLike) -> tuple[Array, Array]:
+    def step(
+        self, x: AnyArray, traces: AnyArray, z: Transition, eta: ArrayLike
+    ) -> tuple[Array, Array]:
         """The increment of x, and the next traces."""
         theta, rest = jnp.asarray(x[: self.dim]), {True: x[self.dim :], False: traces}
         first, form = jax.tree.flatten(self.rule.first_memory(theta))
@@ -76,7 +78,7 @@ class Update:
         later = [traces[:0], *(new for _, new, learned in leaves if not learned)]
         return ravel_pytree(moves)[0], ravel_pytree(later)[0]
 
-    def increment(self, x: Vector, z: Transition, eta: ArrayLike) -> Array:
+    def increment(self, x: AnyArray, z: Transition, eta: ArrayLike) -> Array:
         """The increment of x while any traces are 0."""
         return self.step(x, np.zeros(self.width - 1), z, eta)[0]
 

@@ -5,11 +5,14 @@ from functools import cached_property, partial, reduce
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from scipy import sparse
 
 from tdjax.limits.transitions import Transitions
 from tdjax.limits.update import Update
+from tdjax.methods.numerics.indexing import row
 from tdjax.methods.numerics.precision import default_promotion, float64_device
 from tdjax.problem.algebra import linear
 
@@ -43,8 +46,8 @@ class Walk:
     def each(self, reading: Reading, update: Update, x: np.ndarray, *by_state: np.ndarray) -> Read:
         """`reading` at every outcome. It also receives the source's row of each of `by_state`."""
         with float64_device(), default_promotion():
-            batches = self._batches(update, by_state)
-            parts = [jax.device_get(_each(reading, update, x, *rows)) for _, rows in batches]
+            batches = self._batches(max(update.size, update.width) ** 2, by_state)
+            parts = [jax.device_get(_each(reading, update, x, *rows)) for *_, rows in batches]
         return jax.tree.map(lambda *rows: np.concatenate(rows)[: len(self.p)], *parts)
 
     def total(
@@ -56,23 +59,25 @@ class Walk:
         *by_state: np.ndarray,
     ) -> Read:
         """The weighted sum of what `each` gives."""
-        weight = np.append(weight, 0)  # for what fills the last batch
+        batches = self._batches(max(update.size, update.width) * update.width, by_state)
         with float64_device(), default_promotion():
             parts = (
-                jax.device_get(_total(reading, weight.take(index, mode="clip"), update, x, *rows))
-                for index, rows in self._batches(update, by_state)
+                jax.device_get(_total(reading, update, x, count, weight[index], rows))
+                for index, count, rows in batches
             )
             return reduce(partial(jax.tree.map, np.add), parts)
 
-    def _batches(self, update: Update, by_state: tuple) -> Iterator[tuple[np.ndarray, list]]:
-        """Batches of one size: the last one is filled up with the first outcomes again."""
-        count = len(self.p)
-        most = max(LEAST_WIDE_BATCH, BATCH_ENTRIES // max(update.size, update.width) ** 2)
+    def _batches(
+        self, entries: int, by_state: tuple[np.ndarray, ...]
+    ) -> Iterator[tuple[np.ndarray, int, list]]:
+        """Outcomes of so many `entries` each, in batches of one size: their numbers, how many of
+        those are no filling, and what a reading receives."""
+        count, most = len(self.p), max(LEAST_WIDE_BATCH, BATCH_ENTRIES // entries)
         size = min(most, max(LEAST_BATCH, 1 << (count - 1).bit_length()))
         for first in range(0, count, size):
-            index = np.arange(first, first + size)
-            z, sources = self.transitions.at(self.kept[index % count]), self.source[index % count]
-            yield index, [z, *(table[sources] for table in by_state)]
+            index = np.arange(first, first + size) % count
+            z, sources = self.transitions.at(self.kept[index]), self.source[index]
+            yield index, min(size, count - first), [z, *(table[sources] for table in by_state)]
 
     @cached_property
     def into(self) -> sparse.csr_array:
@@ -144,5 +149,15 @@ def _each(reading: Reading, update: Update, x: jax.Array, *rows: object) -> Read
 
 
 @partial(jax.jit, static_argnums=0)
-def _total(reading: Reading, weight: jax.Array, *arguments: object) -> Read:
-    return jax.tree.map(partial(jax.numpy.tensordot, weight, axes=1), _each(reading, *arguments))
+def _total(
+    reading: Reading, update: Update, x: jax.Array, count: int, weight: jax.Array, rows: list
+) -> Read:
+    """One outcome at a time: a batch of d × d matrices would leave the cache."""
+
+    term = jax.jit(lambda index: reading(update, x, *row(rows, index)))  # so it is traced once
+
+    def added(index: jax.Array, total: Read) -> Read:
+        return jax.tree.map(lambda old, new: old + weight[index] * new, total, term(index))
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, 0))
+    return lax.fori_loop(0, count, added, zeros)

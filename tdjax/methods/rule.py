@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from tdjax.methods.own.transform import Transform
 from tdjax.methods.schedules import Decay, staged_schedule
 from tdjax.problem.errors import InputError
 
+T = TypeVar("T")
 AVERAGES = ("stepsize", "uniform", "tail", "last")
 MAX_THINNING = 2**31 - 1
 # A float in a recipe, an array by variant once the problem is known, and a JAX scalar in a step.
@@ -102,8 +103,15 @@ class Rule:
             phase = (t % thin).astype(jnp.uint32) if phase is None else phase
             kept, updates = phase == self.thin - 1, jnp.round((t - phase.astype(t.dtype)) / thin)
         stepsize = jnp.where(kept, self.schedule(updates), 0)
-        weight = stepsize if self.average == "stepsize" else kept.astype(t.dtype)
-        return Gains(stepsize, weight, kept)
+        return Gains(stepsize, self.weight(stepsize, kept.astype(t.dtype)), kept)
+
+    def weight(self, stepsize: T, kept: T) -> T:
+        """An iterate's weight in the average. `kept` is 1, or 0 where thinning drops the step."""
+        return stepsize if self.average == "stepsize" else kept
+
+    def first_averaged(self, steps: int) -> int:
+        """The output at T = `steps` averages θ_t from this t to T − 1; if none, it is θ_T."""
+        return {"tail": steps // 2, "last": steps}.get(self.average, 0)
 
     def staged(self, dim: int, steps: int, dtype: type[np.floating]) -> Self:
         """This rule as a pytree of arrays, with any Python closures traced."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from tdjax.methods.own.staging import Staged
 from tdjax.problem.errors import InputError
 
 MAX_TABULATED = 10**7
+Steps = TypeVar("Steps", Array, np.ndarray)
 
 
 @jax.tree_util.register_dataclass
@@ -26,10 +28,11 @@ class Decay:
     nu: float | None = None
     t0: float | None = None
 
-    def __call__(self, t: Array) -> Array:
-        decay = 1 / (jnp.sqrt(t + 1) ** round(2 * self.power) * jnp.log(t + 3) ** self.log_power)
+    def __call__(self, t: Steps) -> Steps:
+        xp = jnp if isinstance(t, Array) else np  # NumPy compiles nothing.
+        decay = 1 / (xp.sqrt(t + 1) ** round(2 * self.power) * xp.log(t + 3) ** self.log_power)
         decay = decay if self.nu is None or self.t0 is None else decay * (t + self.t0) ** -self.nu
-        return decay if self.rate is None else decay * jnp.exp(-self.rate * t)
+        return decay if self.rate is None else decay * xp.exp(-self.rate * t)
 
 
 @jax.tree_util.register_dataclass

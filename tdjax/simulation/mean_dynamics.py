@@ -10,20 +10,20 @@ from tdjax.problem.algebra import linear
 from tdjax.problem.analysis import Facts
 
 AGREEMENT = 0.01  # between the shares in a Krylov space and in its first half
-JITTER = 1e-9
-RIDGE = 1e-10
+JITTER = 1e-9  # of A's entries, where A lacks eigenvectors
+RIDGE = 1e-10  # of A's diagonal, where the features are dependent
 MAX_CONDITION = 1e9  # of the eigenvectors
 
 
 class Modes(NamedTuple):
-    """The initial error split over the eigenvectors of A. Its potential is its squared norm, 1."""
+    """The initial error, split over A's eigenvectors, in a basis in which the potential is ‖e‖²."""
 
-    rates: np.ndarray
+    rates: np.ndarray  # the eigenvalues; one of each conjugate pair stands for both
     parts: np.ndarray  # a column for each mode
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> Self:
-        """For an error along the first axis."""
+        """For A = `matrix`, and the first unit vector as the error."""
         rates, vectors = np.linalg.eig(matrix)
         if np.linalg.cond(vectors) > MAX_CONDITION:
             # A repeated eigenvalue may lack eigenvectors; a tiny random nudge supplies them.
@@ -31,18 +31,22 @@ class Modes(NamedTuple):
             nudge = JITTER * size * np.random.default_rng(0).normal(size=matrix.shape)
             rates, vectors = np.linalg.eig(matrix + nudge)
         parts = vectors * np.linalg.solve(vectors, np.eye(len(matrix))[0])
-        return cls(rates.astype(complex), parts)
+        kept, pairs = rates.imag >= 0, np.where(rates.imag > 0, 2, 1)
+        return cls(rates[kept].astype(complex), (pairs * parts)[:, kept])
 
     def share(self, blocks: "Blocks", scale: np.ndarray) -> np.ndarray:
+        """For each scale of the stepsize, the share of the initial potential left in the output."""
         length, step = blocks.length[:, None], np.multiply.outer(scale, blocks.stepsize)[..., None]
         with np.errstate(all="ignore"):
             move = -step * self.rates
-            # NumPy's complex log1p loses the digits of a small argument.
-            log = np.where(np.abs(move) < 1e-6, move - move**2 / 2, np.log(1 + move + 1e-300))
+            # log(1 + move), by its two parts: NumPy's complex log1p loses a small move's digits.
+            growth = np.maximum(move.real * (2 + move.real) + move.imag**2, np.nextafter(-1, 0))
+            log = np.log1p(growth) / 2 + 1j * np.arctan2(move.imag, 1 + move.real)
             ends = np.cumsum(length * log, axis=1)
             if blocks.weight is None:
                 amplitude = np.exp(ends[:, -1])
             else:
+                # The mean of (1 + move)^k over a block's updates.
                 within = np.where(move == 0, 1, np.expm1(length * log) / (length * move))
                 amplitude = blocks.weight @ (np.exp(ends - length * log) * within)
             error = (amplitude @ self.parts.T).real
@@ -62,14 +66,13 @@ class Blocks(NamedTuple):
         updates = updates_in(rule, steps)
         if updates == 0:
             return cls(np.ones(1), np.zeros(1), None)
-        opens = updates_in(rule, steps // 2) if rule.average == "tail" else 0
+        opens = updates_in(rule, rule.first_averaged(steps))
         spaced = np.geomspace(1, updates, 64), np.linspace(0, updates, 33)
         edges = np.unique(np.round(np.r_[*spaced, opens]))
         length = np.diff(edges)
         stepsize = on_host(rule.schedule, updates)(edges[:-1] + length // 2)
-        weight = length * (edges[:-1] >= opens) * (stepsize if rule.average == "stepsize" else 1)
-        averaged = rule.average != "last" and weight.any()
-        return cls(length, stepsize, weight / weight.sum() if averaged else None)
+        weight = length * (edges[:-1] >= opens) * rule.weight(stepsize, np.ones_like(stepsize))
+        return cls(length, stepsize, weight / weight.sum() if weight.any() else None)
 
 
 class MeanDynamics:
@@ -86,7 +89,7 @@ class MeanDynamics:
             self.models = [Modes.of(matrix[:k, :k]) for k in sizes]
 
     def share(self, blocks: Blocks, scale: np.ndarray) -> np.ndarray:
-        """Of the initial potential, left in the output. NaN if the space is too small to tell."""
+        """As `Modes.share`, and NaN where the Krylov space is too small to tell."""
         if not self.models:
             return np.zeros(len(scale))
         shares = [model.share(blocks, scale) for model in self.models]

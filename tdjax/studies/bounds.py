@@ -58,7 +58,7 @@ def _least_shape_sum(steps: np.ndarray) -> np.ndarray:
 
 
 def base_radius_without_tau(facts: Facts, theta0: np.ndarray, c: float) -> float:
-    """Corollary 21's R_base: Lemma 20 bounds the m ≈ e^τ steps before log(t + 3) passes τ."""
+    """Corollary 21's R_base. Lemma 20 bounds the m ≈ e^τ steps before log(t + 3) passes τ."""
     gamma, tau = facts.mrp.gamma, facts.tau_mix
     beta = facts.r_inf / ((1 + gamma) * facts.phi_inf)
     reach = float(np.linalg.norm(theta0))

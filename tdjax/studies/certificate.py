@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tdjax.engine.arguments import FeatureMatrix, Theta0s
 from tdjax.methods.guarantees import theorem
 from tdjax.methods.inputs.arguments import positive
 from tdjax.problem.analysis import analyze
@@ -55,20 +57,46 @@ class Certificate:
 
     @property
     def c_fast(self) -> float:
+        """The constant of the fast bound."""
         return self.bounds.c_fast if self.bounds else math.inf
 
     @property
     def c_robust(self) -> float:
+        """The constant of the robust bound."""
         return self.bounds.c_robust if self.bounds else math.inf
 
-    def bound(self, steps: Any) -> Any:
-        """The lesser of the fast and the robust bound, at one horizon or an array of them."""
+    def bound(self, steps: ArrayLike) -> np.ndarray:
+        """The lesser of the fast and the robust bound on the potential.
+
+        Args:
+            steps: the horizon T, from 1 to 1e300, or an array of them.
+
+        >>> cert = certify(MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.5), c=2e4)
+        >>> cert.bound([1e6, 1e12]).round(2)
+        array([1248.4 ,    2.83])
+        """
         return np.minimum(*self._both(steps))
 
-    def fast(self, steps: Any) -> Any:
+    def fast(self, steps: ArrayLike) -> np.ndarray:
+        """The fast bound, C_fast² / (ω S_T²).
+
+        Args:
+            steps: as for `bound`.
+
+        >>> certify(MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.5)).fast([1e12]).round(2)
+        array([18.82])
+        """
         return self._both(steps)[0]
 
-    def robust(self, steps: Any) -> Any:
+    def robust(self, steps: ArrayLike) -> np.ndarray:
+        """The robust bound, C_robust / S_T.
+
+        Args:
+            steps: as for `bound`.
+
+        >>> certify(MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.5)).robust([1e12]).round(2)
+        array([2.86])
+        """
         return self._both(steps)[1]
 
     @cached_property
@@ -83,7 +111,11 @@ class Certificate:
         return self._first(lambda fast, robust: np.minimum(fast, robust) < initial)
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain numbers and text. What the paper does not give here is None."""
+        """The certificate as plain numbers and text, with None for what the paper does not give.
+
+        >>> certify(MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.5), c=1).as_dict()["covered"]
+        False
+        """
         given = "statement covered reason c delta c_min tau t_mix omega initial_potential r_base"
         derived = "rho r_max c_fast c_robust crossover informative_from"
         numbers = {name: getattr(self, name) for name in given.split()}
@@ -113,7 +145,7 @@ class Certificate:
             lines.append(f"Theorem 6 still gives sup ‖θ_t‖ ≤ {self.theorem_6.r_max:.4g}.")
         return "\n  ".join(lines)
 
-    def _both(self, steps: Any) -> tuple[Any, Any]:
+    def _both(self, steps: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         T = real_array(steps, "steps")
         if not (T.size and ((T >= 1) & (T <= MAX_HORIZON) & (np.floor(T) == T)).all()):
             raise InputError(f"steps: found {steps!r:.60}. Pass whole numbers from 1 to 1e300.")
@@ -123,7 +155,7 @@ class Certificate:
         return self.bounds(T)
 
     def _first(self, holds: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
-        """The least horizon at which something holds of the two bounds, as it does from then on."""
+        """The least horizon at which `holds(fast, robust)`, which must stay true from then on."""
         low, high = 1.0, MAX_HORIZON
         if self.bounds is None or not holds(*self.bounds(np.array(high))):
             return math.inf
@@ -136,19 +168,21 @@ class Certificate:
 
 def certify(
     mrp: MRP,
-    phi: Any = None,
+    phi: FeatureMatrix = None,
     c: float | None = None,
     delta: float = theorem.DELTA,
     *,
-    theta0: Any = None,
+    theta0: Theta0s = None,
     tau: float | None = None,
     without_tau: bool = False,
 ) -> Certificate:
-    """The paper's guarantee for `methods.single_stepsize(c)` on this problem.
+    """What the paper guarantees for `methods.single_stepsize(c)` here, as a `Certificate`.
 
     Args:
-        c: twice c_min by default, which about minimises the robust bound.
+        mrp, phi: the model, and one matrix of features; tabular by default.
+        c: by default twice c_min, which about minimises the robust bound.
         delta: the probability that the guarantee fails.
+        theta0: the first iterate, a fixed vector; 0 by default.
         tau: a mixing time of your own. It is checked wherever τ can be computed.
         without_tau: certify `methods.single_stepsize_without_tau(c)`, by Corollary 21.
 

@@ -3,11 +3,12 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from tdjax.engine.arguments import FeatureMatrix, Start
 from tdjax.methods import single_stepsize
 from tdjax.methods.guarantees import theorem
 from tdjax.problem.analysis import analyze
@@ -68,7 +69,7 @@ class LeastC:
 
 def least_c(
     mrp: MRP,
-    phi: Any = None,
+    phi: FeatureMatrix = None,
     *,
     steps: int,
     delta: float = theorem.DELTA,
@@ -76,16 +77,31 @@ def least_c(
     seed: int = 0,
     runs: int | None = None,
     confidence: float = 0.95,
-    theta0: Any = None,
-    start: Any = "stationary",
+    theta0: ArrayLike | None = None,
+    start: Start = "stationary",
     tau: float | None = None,
 ) -> LeastC:
-    """The least c at which `single_stepsize(c)` keeps ‖θ_t‖ ≤ radius · R_base for `steps` steps,
-    with probability 1 − δ.
+    """The least c at which runs of `single_stepsize(c)` stay in a ball, with probability 1 − δ.
 
-    Three sweeps over c find an estimate. Then `runs` fresh runs (200/δ by default) test values
-    around it from the largest down, and stop at the first whose upper limit is above δ. So the
-    answer is wrong no more often than one such limit is.
+    Three sweeps over c find an estimate. Then fresh runs test values around it from the largest
+    down, and stop at the first whose upper limit is above δ. So the answer is wrong no more often
+    than one such limit is.
+
+    Args:
+        mrp, phi: the model, and one matrix of features; tabular by default.
+        steps: the horizon, past which the answer says nothing.
+        delta: δ, the share of runs that may leave the ball.
+        radius: the ball's, as a multiple of the paper's R_base.
+        runs: how many fresh runs confirm the answer; 200/δ by default.
+        confidence: that of the limits on each escape probability.
+        seed, theta0, start: as for `simulate`, with a fixed θ_0.
+        tau: a mixing time of your own, for the stepsize.
+
+    >>> import tdjax
+    >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
+    >>> found = least_c(mrp, phi, steps=100)
+    >>> found.too_small < found.c < 1 < found.c_min
+    True
     """
     delta, radius = probability("delta", delta), between("radius", radius, 0, 1e100)
     needed = intervals.runs_needed(min(delta, 0.5), probability("confidence", confidence))
@@ -147,7 +163,7 @@ def least_c(
 
 
 def _crossing(values: np.ndarray, escape: np.ndarray, delta: float) -> float:
-    """Where the escape probability last falls through δ. It need not fall all the way there."""
+    """The c at which the escape probability last falls through δ; it need not fall steadily."""
     failing = np.flatnonzero(escape > delta)
     if not failing.size or failing[-1] == len(values) - 1:
         return float(values[-1 if failing.size else 0])

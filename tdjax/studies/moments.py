@@ -144,7 +144,7 @@ def _follow(
     part: Part, chain: Chain, rule: Rule, times: np.ndarray, done: Callable[[int], None]
 ) -> Iterator[tuple[np.ndarray, ...]]:
     """At each checkpoint: the mean and the covariance of the output, and those of θ_T."""
-    stride, average = max(1, CALL_WORK // part.step_work), part.rule.average
+    stride = max(1, CALL_WORK // part.step_work)
 
     def run(state: Moments, first: int, last: int) -> Moments:
         for t in range(first, last, stride):
@@ -155,11 +155,11 @@ def _follow(
     state, now = Moments.start(part.theta0, part.theta0_scale, part.start_law, part.size), 0
     for time in times.tolist():
         # Tail windows overlap, so each one branches off where it opens.
-        trunk = time // 2 if average == "tail" else time
-        state, now = run(state, now, trunk), trunk
-        end = run(state.with_empty_average(), trunk, time) if trunk < time else state
+        opens = part.rule.first_averaged(time)
+        state, now = run(state, now, opens or time), opens or time
+        end = run(state.with_empty_average(), opens, time) if opens else state
         with np.errstate(all="ignore"):
-            row = *(end.last() if average == "last" else end.average()), *end.last()
+            row = *end.average(), *end.last()
         yield row
 
 
@@ -234,7 +234,7 @@ def _checked_work(experiment: Experiment, parts: list[Part]) -> int:
                 f"weights need {held:.2g} numbers at once; the limit is {MAX_ENTRIES:.0e}. Use "
                 "fewer features, or simulate."
             )
-        tails = sum(times[:-1]) // 2 if part.rule.average == "tail" else 0
+        tails = sum(t - (part.rule.first_averaged(t) or t) for t in times[:-1])
         work += len(part.solutions) * (experiment.steps + tails) * part.step_work
     if (kept := 2 * math.prod(experiment.grid) * len(times) * experiment.dim**2) > MAX_ENTRIES:
         raise InputError(

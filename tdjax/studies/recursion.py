@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tdjax.engine import AnyArray
 from tdjax.limits.transitions import Transitions
-from tdjax.limits.update import Update, Vector, homogeneous, slope
+from tdjax.limits.update import Update, homogeneous, slope
 from tdjax.methods.algorithm import Transition
 from tdjax.methods.numerics.indexing import take
 from tdjax.methods.rule import Rule
@@ -29,13 +30,13 @@ class Edges(NamedTuple):
     """The outcomes, as (batches, outcomes in a batch)."""
 
     z: Transition
-    target: Vector  # the next step's state; the count of states if that is drawn afresh
-    probability: Vector  # 0 for what fills the last batch
+    target: AnyArray  # the next step's state; the count of states if that is drawn afresh
+    probability: AnyArray  # 0 for what fills the last batch
 
 
 class Chain(NamedTuple):
     edges: Edges
-    fresh: Vector  # the law of a state that is drawn afresh
+    fresh: AnyArray  # the law of a state that is drawn afresh
     noise: float | None  # the variance of the rewards' noise
 
     @classmethod
@@ -56,12 +57,12 @@ class Chain(NamedTuple):
 
 
 class Moments(NamedTuple):
-    mean: Vector  # Ex
-    ee: Vector  # E[e eᵀ; s_t = s], by state
-    ye: Vector  # E[y eᵀ; s_t = s]
-    yy: Vector  # E[y yᵀ]
-    total: Vector  # Σ w_i Eθ_i
-    weight: Vector  # Σ w_i
+    mean: AnyArray  # Ex
+    ee: AnyArray  # E[e eᵀ; s_t = s], by state
+    ye: AnyArray  # E[y eᵀ; s_t = s]
+    yy: AnyArray  # E[y yᵀ]
+    total: AnyArray  # Σ w_i Eθ_i
+    weight: AnyArray  # Σ w_i
 
     @classmethod
     def start(cls, theta0: np.ndarray, scale: np.ndarray, law: np.ndarray, size: int) -> Self:
@@ -125,7 +126,7 @@ def _moved(
         """L applied to each row."""
         return jax.vmap(lambda e: jnp.append(0.0, homogeneous(partial(increment, z), e)))(rows)
 
-    def along(z: Transition, p: Vector, ee: Array, ye: Array) -> tuple[Vector, Vector]:
+    def along(z: Transition, p: AnyArray, ee: Array, ye: Array) -> tuple[AnyArray, AnyArray]:
         def moved(rows: Array) -> Array:
             return rows + change(z, rows)
 
@@ -158,5 +159,5 @@ def _centred(moments: Moments) -> Moments:
     return moments._replace(mean=mean + shift[1:], ee=ee, ye=ye)
 
 
-def _outer(a: Vector, b: Vector) -> Vector:
+def _outer(a: AnyArray, b: AnyArray) -> AnyArray:
     return a[..., :, None] * b[..., None, :]

@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from scipy import sparse
 
+from tdjax.engine import AnyArray
 from tdjax.engine.job import Aim
 from tdjax.engine.statistics import Entries, Form
 from tdjax.methods.own.staging import Staged
@@ -25,14 +26,13 @@ from tdjax.problem.solutions.values import Values, values
 
 MAX_STATES, MAX_FEATURES = 5000, 1000
 MARGIN = 100  # A matrix counts as singular within so many roundings of one.
-Vector = Array | np.ndarray
 
 
 class Basis(NamedTuple):
     """Masks of features that are independent, and span as much as all do."""
 
-    plain: Vector
-    of_values: Vector  # the same, unless the values are centred
+    plain: AnyArray
+    of_values: AnyArray  # the same, unless the values are centred
 
     @classmethod
     def of(cls, facts: Facts, solution: Solution) -> Self:
@@ -44,11 +44,11 @@ class Basis(NamedTuple):
 class Equations:
     """What a fixed point needs of the model. Each vector is by state."""
 
-    pi: Vector
-    true: Vector | None = None  # the values, if `true_error` is measured
+    pi: AnyArray
+    true: AnyArray | None = None  # the values, if `true_error` is measured
     bellman: Entries | None = None  # I − K; None for a user's own fixed point
-    reward: Vector | None = None
-    follow_on: Vector | None = None  # of emphatic TD
+    reward: AnyArray | None = None
+    follow_on: AnyArray | None = None  # of emphatic TD
     fixed_point: Staged | None = None  # a user's own: (φ, numbers) → θ*
     centred: bool = field(default=False, metadata={"static": True})  # as average-reward TD is
     errors: tuple[str, ...] = field(default=(), metadata={"static": True})
@@ -79,7 +79,7 @@ class Equations:
     def basis(self, phi: Array) -> Basis:
         """The basis of new features, taken to be all but those that are never active."""
         active = self.pi[:, None] > 0
-        return Basis(*((active & (x != 0)).any(axis=0) for x in (phi, self._of_values(phi))))
+        return Basis(*(jnp.any(active & (x != 0), axis=0) for x in (phi, self._of_values(phi))))
 
     def aim(
         self, phi: Array, basis: Basis, numbers: dict[str, Array]
@@ -143,7 +143,7 @@ class Equations:
             return pi / formulas.implicit_damping(phi, jnp.where(lam == 0, numbers["stepsize"], 0))
         return pi
 
-    def _A_and_b(self, phi: Array, W: Vector, lam: Array | None) -> tuple[Array, Array]:
+    def _A_and_b(self, phi: Array, W: AnyArray, lam: Array | None) -> tuple[Array, Array]:
         assert self.bellman is not None
         identity, where = (
             jnp.eye(len(phi), dtype=phi.dtype),
@@ -160,16 +160,16 @@ def _values(facts: Facts, solution: Solution) -> Values:
     return solution.values if isinstance(solution, Projected) else values(facts)
 
 
-def _product(left: Array, weights: Vector, right: Array) -> Array:
+def _product(left: Array, weights: AnyArray, right: Array) -> Array:
     return (weights[:, None] * left).T @ right
 
 
-def _filled(matrix: Array, kept: Vector) -> Array:
+def _filled(matrix: Array, kept: AnyArray) -> Array:
     """The matrix on its kept rows and columns, and the identity elsewhere."""
     return jnp.where(kept & kept[:, None], matrix, jnp.eye(len(matrix), dtype=matrix.dtype))
 
 
-def _in_units(matrix: Array, kept: Vector, sizes: Array) -> Array:
+def _in_units(matrix: Array, kept: AnyArray, sizes: Array) -> Array:
     """The matrix under the scaling that gives `sizes` a unit diagonal, so units do not matter."""
     unit = jnp.sqrt(sizes.diagonal())
     return lax.stop_gradient(_filled(matrix / unit / unit[:, None], kept))
@@ -179,13 +179,13 @@ def _is_clear_of_zero(spectrum: Array) -> Array:
     return spectrum.min() > MARGIN * jnp.finfo(spectrum.dtype).eps * jnp.maximum(spectrum.max(), 1)
 
 
-def _regular(matrix: Array, kept: Vector, sizes: Array) -> tuple[Array, Array]:
+def _regular(matrix: Array, kept: AnyArray, sizes: Array) -> tuple[Array, Array]:
     """The kept block, and whether it is regular. If not, the identity, so that no NaN spreads."""
     regular = _is_clear_of_zero(jnp.linalg.svdvals(_in_units(matrix, kept, sizes))) & kept.any()
     return _filled(matrix, kept & regular), regular
 
 
-def _cholesky(matrix: Array, kept: Vector, sizes: Array) -> tuple[Array, Array]:
+def _cholesky(matrix: Array, kept: AnyArray, sizes: Array) -> tuple[Array, Array]:
     """The kept block's factor, and whether the block is positive definite. If not, the identity."""
     definite = _is_clear_of_zero(jnp.linalg.eigvalsh(_in_units(matrix, kept, sizes)))
     return jnp.linalg.cholesky(_filled(matrix, kept & definite)), definite

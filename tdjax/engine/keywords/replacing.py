@@ -101,7 +101,7 @@ def _aimed(
     aims, defined = jax.vmap(by_variant)(phi, bases, movers)
 
     if job.mean_shift:
-        follow = jax.vmap(partial(_mean_shift, replaceable.equations.pi))
+        follow = jax.vmap(partial(_mean_shift, jnp.asarray(replaceable.equations.pi)))
         shift = follow(job.mean_shift, phi, aims.theta_star[:, 0])
         job = job._replace(mean_shift=shift)
     if shared.intervals:

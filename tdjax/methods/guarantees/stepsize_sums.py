@@ -43,11 +43,7 @@ def _quadrature() -> tuple[np.ndarray, np.ndarray]:
 def on_host(schedule: Schedule, updates: int = 1) -> Terms:
     """A schedule as a float64 NumPy function. A `Decay` compiles nothing."""
     if isinstance(schedule, Decay):
-        power, log_power, rate = schedule.power, schedule.log_power, schedule.rate or 0
-        nu, t0 = schedule.nu or 0, schedule.t0 or 1
-        return lambda t: (
-            (t + 1) ** -power * np.log(t + 3) ** -log_power * np.exp(-rate * t) * (t + t0) ** -nu
-        )
+        return schedule
     with float64_device():
         staged = staged_schedule(schedule, updates, np.float64)
 

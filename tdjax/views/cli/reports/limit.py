@@ -52,7 +52,7 @@ def described(
             parts[part] = getattr(limit, part)
     for statistic in ERRORS:
         with suppress(InputError):
-            quantiles[statistic] = dict(zip(LEVELS, limit.quantile(statistic, LEVELS), strict=True))
+            quantiles[statistic] = {q: limit.quantile(statistic, q) for q in LEVELS}
     return {"method": label, **parts, "quantiles": quantiles}
 
 
