@@ -19,7 +19,7 @@ from tdjax.problem.readers.text import read_text, table
 
 Labels = Sequence[str] | None
 Json: TypeAlias = Any  # whatever `json.loads` returns
-_EDGE = ["from", "to", "probability"]
+MAX_OMITTED = 1_000_000  # zeros of a nested object that are filled in; past this it stays sparse
 
 
 def workbook(path: Path, states: Labels) -> dict[str, Stored]:
@@ -48,7 +48,7 @@ def json_file(path: Path, states: Labels) -> dict[str, Stored]:
     text = read_text(path)
     try:
         if path.suffix.lower() == ".jsonl":
-            value = [json.loads(line) for line in text.split("\n") if line.strip()]
+            value = [json.loads(line) for line in text.splitlines() if line.strip()]
         else:
             value = json.loads(text)
     except ValueError as error:
@@ -99,24 +99,27 @@ def _nested(value: dict[str, Json], name: str, states: Labels) -> Sheet:
     are_lists, widths = isinstance(members[0], list), set(map(len, members))
     keys = set(map(label, value))
     inner = set(map(label, range(max(widths)) if are_lists else set().union(*members)))
-    is_full = widths == {len(inner)}
     square = keys == inner or (are_lists and len(keys) == len(inner))
     if states is not None:
         keys_are_rows = not keys.isdisjoint(states)
     else:
         keys_are_rows = not _are_roles(keys) and bool(square or keys & inner or _are_roles(inner))
-        is_sparse = keys_are_rows and not (is_full or are_lists)
-        if is_sparse and not any(map(role_of, inner - keys)):
-            return from_frame(pd.DataFrame(_edges(value), None, _EDGE, object), name, states)
+        omitted = len(keys) * len(inner) - sum(map(len, members))
+        only_states = not (are_lists or any(map(role_of, inner - keys)))
+        if keys_are_rows and only_states and omitted > MAX_OMITTED:
+            return _entries(value, name)
     frame = pd.DataFrame(members, index=list(value), dtype=object)
     sheet = from_frame(frame if keys_are_rows else frame.T, name, states)
     # A person writes a matrix row by row, and pandas writes every cell, column by column.
     return replace(sheet, unoriented=square and bool(frame.notna().to_numpy().all()))
 
 
-def _edges(rows: dict[str, Json]) -> list[tuple[Json, ...]]:
-    """A sparse matrix's entries. An empty row gets a 0, so that its state keeps its place."""
-    return [(key, *entry) for key, row in rows.items() for entry in (row or {key: 0}).items()]
+def _entries(rows: dict[str, Json], name: str) -> Sheet:
+    """A sparse matrix by entry. An empty row gets a 0, so that its state keeps its place."""
+    cells = [(key, *entry) for key, row in rows.items() for entry in (row or {key: 0}).items()]
+    places = np.array([f'"{key}", entry "{head}"' for key, head, _ in cells], dtype=object)
+    body = np.column_stack([np.fromiter(column, object) for column in zip(*cells, strict=True)])
+    return Sheet(name, ["row", "entry", "value"], body, places, indexed=True, by_entry=True)
 
 
 def _are_roles(names: set[str]) -> bool:

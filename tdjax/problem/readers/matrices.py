@@ -51,8 +51,7 @@ def label_column(sheet: Sheet) -> int | None:
 
 def read_matrix(sheet: Sheet, said: dict[int, str], layout: tuple[str, ...] = ()) -> Transitions:
     """The moves in a table with a column for each next state. `said` has the user's roles."""
-    if layout not in ((), MATRIX, TRANSPOSED):
-        raise InputError(f'layout: {sheet.name} is a table, so it is "from,to" or "to,from".')
+    axes = _axes(sheet, layout)
     table, at = _split(sheet, said)
     table = _without_margins(table)
     sheet, values = table.sheet, table.sheet.numbers(table.data)
@@ -67,7 +66,7 @@ def read_matrix(sheet: Sheet, said: dict[int, str], layout: tuple[str, ...] = ()
         raise sheet.gap(row[gap], table.data[head[gap]])
     weight[np.isnan(weight)] = 0
 
-    states, axes = list(dict.fromkeys([*rows, *heads])), layout or MATRIX
+    states = list(dict.fromkeys([*rows, *heads]))
     ends = codes(rows, states, sheet.name)[row], codes(heads, states, sheet.name)[head]
     source, target = ends if axes == MATRIX else ends[::-1]
     moves = Transitions(_reading(table, at, axes), states, source, target, weight, axes=axes)
@@ -78,6 +77,26 @@ def read_matrix(sheet: Sheet, said: dict[int, str], layout: tuple[str, ...] = ()
     if not layout:
         refuse_transposed(moves, sheet.name, sheet.unoriented or _rows_say_to(table))
     return moves
+
+
+def read_entries(sheet: Sheet, layout: tuple[str, ...]) -> Transitions:
+    """The moves in a sparse matrix that is listed `by_entry`."""
+    axes, rows, heads = _axes(sheet, layout), sheet.labelled(0), sheet.labelled(1)
+    states = list(dict.fromkeys(rows.labels + heads.labels))
+    ends = rows.codes(states, sheet.name), heads.codes(states, sheet.name)
+    source, target = ends if axes == MATRIX else ends[::-1]
+    reading = Reading("matrix", dict(zip(axes, ("rows", "columns"), strict=True)))
+    weight = sheet.filled(sheet.places[:, 2], [2])
+    moves = Transitions(reading, states, source, target, weight, axes=axes)
+    if not layout:
+        refuse_transposed(moves, sheet.name)
+    return moves
+
+
+def _axes(sheet: Sheet, layout: tuple[str, ...]) -> tuple[str, ...]:
+    if layout not in ((), MATRIX, TRANSPOSED):
+        raise InputError(f'layout: {sheet.name} is a table, so it is "from,to" or "to,from".')
+    return layout or MATRIX
 
 
 def _reading(table: Table, at: dict[str, int], axes: tuple[str, ...]) -> Reading:

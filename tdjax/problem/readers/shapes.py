@@ -8,7 +8,7 @@ from tdjax.problem.readers import roles as names
 from tdjax.problem.readers.cells import is_text, is_total
 from tdjax.problem.readers.edges import read_list
 from tdjax.problem.readers.labels import counts_from, distinct, quoted
-from tdjax.problem.readers.matrices import bare, label_column, read_matrix
+from tdjax.problem.readers.matrices import bare, label_column, read_entries, read_matrix
 from tdjax.problem.readers.roles import Columns, option, role_of
 from tdjax.problem.readers.sheet import Sheet
 from tdjax.problem.readers.transitions import Transitions
@@ -20,6 +20,10 @@ def read_table(
     sheet: Sheet, columns: Columns | None, layout: tuple[str, ...], normalize: bool
 ) -> Transitions:
     """The moves in a table, read as the user says, or else by its header, or else by its shape."""
+    if sheet.by_entry:
+        if columns:
+            raise InputError(f"columns: {sheet.name} is a sparse matrix. Give its axes as layout.")
+        return read_entries(sheet, layout)
     pairs = names.pairs(columns)
     said = names.located(pairs, sheet.header or [""] * sheet.width, numbers=not sheet.indexed)
     roles = names.known(sheet.header or (), said)

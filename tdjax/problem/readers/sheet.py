@@ -37,12 +37,13 @@ class Sheet:
     name: str
     header: list[str] | None  # "" above row labels that have no name
     body: np.ndarray
-    lines: Sequence[int] | np.ndarray  # each row's line in the file
+    lines: Sequence[int] | np.ndarray  # what a message calls each row: its line, in a file
     delimiter: str = ","
     above: Sequence[str] = ()  # the comment or title just above the table
     blank: Sequence[int] = ()  # the lines whose cells are all empty
     indexed: bool = False  # a DataFrame, whose first column is its index
     unoriented: bool = False  # whether its rows may be the source's columns
+    by_entry: bool = False  # a sparse matrix, as the row, column and value of each entry
     _columns: dict[int, Column] = field(default_factory=dict, init=False)
 
     @property

@@ -138,11 +138,19 @@ def test_json_from_pandas(write, matrix, orient):
     assert_allclose(matrix(read_mrp(write(edges.to_json(orient=orient), "e.json"), 0, gamma=0)), P)
 
 
-def test_nested_json_that_omits_zeros_is_an_edge_list(write, matrix):
+def test_nested_json_that_omits_zeros_stays_sparse(write, matrix):
     ring = {"end": {}} | {f"s{i}": {f"s{(i + 1) % 9000}": 0.75, "end": 0.25} for i in range(9000)}
     mrp = read_mrp(write(json.dumps(ring), "ring.json"), 1, gamma=1, episodic=True)
-    assert (mrp.reading.kind, mrp.labels) == ("edge list", tuple(ring))
+    assert mrp.labels == tuple(ring)
     assert_allclose(mrp.value, [0] + [4] * 9000)
+    turned = {f"s{i}": {f"s{i}": 1 - 1 / (i + 2), f"s{(i - 1) % 2000}": 0} for i in range(2000)}
+    for i in range(2000):
+        turned[f"s{(i + 1) % 2000}"][f"s{i}"] = 1 / (i + 2)
+    path = write(json.dumps(turned), "turned.json")
+    with pytest.raises(InputError, match="may be transposed"):
+        read_mrp(path, 1, gamma=0, normalize=True)
+    pi = read_mrp(path, 1, gamma=0, layout="to,from").stationary
+    assert_allclose(pi / pi[0], np.arange(2, 2002) / 2)
     paying = {"a": {"a": 0.25, "b": 0.75, "reward": 2}, "b": {"a": 1, "reward": 3}}
     mrp = read_mrp(write(json.dumps(paying), "paying.json"), gamma=0)
     assert_allclose(matrix(mrp), P)
