@@ -16,6 +16,7 @@ from tdjax.engine.job import Job
 from tdjax.engine.timeline.stops import Marks
 from tdjax.engine.timeline.windows import WindowMark
 from tdjax.kernel import call as kernel
+from tdjax.kernel.call import platform
 from tdjax.kernel.code import Unsupported
 from tdjax.kernel.loop import Control, Stops, Tree
 from tdjax.methods.numerics.precision import default_promotion
@@ -65,7 +66,7 @@ def checked_engine(engine: Any) -> str:
 
 def usable_engine(engine: str, trace_kernel: Callable[[], Any]) -> str:
     """The kernel, unless the scan is asked for or the kernel cannot lower the job."""
-    if engine == "scan" or (engine == "auto" and jax.default_backend() not in ("cpu", "gpu")):
+    if engine == "scan" or (engine == "auto" and platform() not in ("cpu", "gpu")):
         return "scan"
     try:
         trace_kernel()

@@ -7,7 +7,7 @@ from functools import cache
 import jax
 import numpy as np
 
-from tdjax.engine import bits
+from tdjax.engine import AnyArray, bits
 from tdjax.engine.advance import checked_engine
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Job, Place
@@ -19,6 +19,7 @@ from tdjax.engine.scheduling.trial import after_trial
 from tdjax.engine.scheduling.workers import Workers
 from tdjax.engine.tasks import Journal, Piece, Task
 from tdjax.engine.timeline.stops import Timeline
+from tdjax.kernel.call import platform
 from tdjax.kernel.cpu import compiling_ahead, cores
 from tdjax.problem.errors import InputError
 
@@ -53,14 +54,14 @@ def dispatch(
 
     if workers > 1 and any(runner.must_run_alone for runner in runners.values()):
         workers = 1
-    warm_up = cache(Runner.warm_up)
+    warm_up, device = cache(Runner.warm_up), jax.default_device.value
 
     def size(task: Task) -> int:
         capacity = runners[task.place].capacity
         return capacity if task.carries else sizes.task_runs(len(runs), workers, capacity)
 
     def advance(task: Task) -> Task | None:
-        with jax.enable_x64(wide):  # The setting belongs to the thread.
+        with jax.enable_x64(wide), jax.default_device(device):  # Each thread has its own settings.
             if len(runners) < workers:
                 warm_up(runners[task.place])
             task, piece = _advanced(runners[task.place], task, runs.start)
@@ -79,7 +80,7 @@ def dispatch(
 
 def trace_first_kernel(experiment: Experiment, runs: range, threads: int | None) -> None:
     """Trace the first kernel that `dispatch` needs, so that `compiling_ahead` can begin on it."""
-    if jax.default_backend() == "cpu":
+    if platform() == "cpu":
         place, devices = next(iter(places_of(experiment))), Devices.for_runs(len(runs))
         first = next(_shares(place, [Task(place, runs)]))
         with suppress(InputError):  # `dispatch` will report it.
@@ -87,7 +88,7 @@ def trace_first_kernel(experiment: Experiment, runs: range, threads: int | None)
 
 
 def _workers(devices: Devices, threads: int | None) -> int:
-    return (threads or cores()) if jax.default_backend() == "cpu" and devices.size == 1 else 1
+    return (threads or cores()) if platform() == "cpu" and devices.size == 1 else 1
 
 
 def _runners(
@@ -95,11 +96,11 @@ def _runners(
 ) -> dict[Place, Runner]:
     """A runner for each place that has a task, with its engine chosen."""
     devices, key = Devices.for_runs(len(runs)), bits.key_of(bits.seed_words(seed))
-    share, blanks = -(-len(runs) // (workers * devices.size)), dict[tuple, list[jax.Array]]()
+    share, blanks = -(-len(runs) // (workers * devices.size)), dict[tuple, list[AnyArray]]()
 
     def runner(job: Job, timeline: Timeline) -> Runner:
         scan = Runner(job, timeline, key, devices, share, blanks=blanks)
-        on_trial = engine == "auto" and jax.default_backend() == "gpu"
+        on_trial = engine == "auto" and platform() == "gpu"
         return after_trial(scan, runs) if on_trial else scan.with_engine(engine)
 
     with jax.enable_x64(experiment.dtype == np.float64):
@@ -113,7 +114,7 @@ def _shares(job: Place, tasks: list[Task]) -> Iterator[Task]:
         matrices = _overlap(task.place.matrices, job.matrices)
         variants = _overlap(task.place.variants, job.variants)
         if task.place.chain == job.chain and matrices and variants:
-            is_whole = task.carries or jax.default_backend() != "cpu"
+            is_whole = task.carries or platform() != "cpu"
             for group in np.array_split(matrices, 1 if is_whole else -(-len(matrices) // GROUP)):
                 yield task._replace(
                     place=Place(job.chain, range(group[0], group[-1] + 1), variants)

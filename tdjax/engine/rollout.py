@@ -21,6 +21,7 @@ from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_na
 from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.engine.keywords.replacing import EVERY, Defined, replaced
 from tdjax.engine.partition import jobs_of
+from tdjax.kernel.call import platform
 from tdjax.kernel.loop import Stops
 from tdjax.methods.numerics.precision import has_float64
 from tdjax.problem.errors import InputError
@@ -108,7 +109,7 @@ def prepare(
       shape: (2, run, 40), to step 100
       keywords: theta0, features, stepsize
     """
-    if checked_engine(engine) == "auto" and jax.default_backend() != "cpu":
+    if checked_engine(engine) == "auto" and platform() != "cpu":
         engine = "scan"
     widest = jax.dtypes.canonicalize_dtype(float if has_float64() else np.float32)
     experiment = Experiment.of(

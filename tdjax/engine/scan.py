@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tdjax.kernel.call import platform
 from tdjax.kernel.loop import Control, Loop, Stops, Tree
 from tdjax.methods.numerics.arithmetic import repeat, static_loops, when
 
@@ -113,7 +114,7 @@ def _repeated(
     if longest is not None:
         stretch = partial(repeat, count, longest, partial(steps, 1))
         return jax.checkpoint(partial(when, count > 0, stretch), prevent_cse=False)(carry)
-    if jax.default_backend() == "gpu":
+    if platform() == "gpu":
         carry = lax.fori_loop(np.uint32(0), count // GPU_BLOCK, partial(steps, GPU_BLOCK), carry)
         count %= GPU_BLOCK
     return lax.fori_loop(np.uint32(0), count, partial(steps, 1), carry)

@@ -79,7 +79,7 @@ def run(
 
 def platform() -> str:
     """Where JAX puts a computation that no argument ties to a device."""
-    device = jax.config.values["jax_default_device"]
+    device = jax.default_device.value
     return getattr(device, "platform", device) or jax.default_backend()
 
 

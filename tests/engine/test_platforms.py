@@ -61,6 +61,12 @@ def test_a_job_that_fits_is_one_call_of_the_scan(expected, calls):
     assert calls == ["scan"]
 
 
+def test_a_default_device_decides_the_platform_in_every_thread(expected, calls):
+    with jax.default_device("cpu"):
+        assert_same(simulate(), expected)
+    assert set(calls) == {"kernel"}
+
+
 def test_a_larger_job_is_cut_to_fit(expected, calls, monkeypatch):
     monkeypatch.setattr(sizes, "ACCELERATOR_BYTES", 40 * 3000)
     assert_same(simulate(runs=111), expected)

@@ -48,6 +48,7 @@ def machine(name):
 def forget():
     """Kernels that were compiled for another machine."""
     call._kernel.cache_clear()
+    runner._traced_shapes.cache_clear()
     for function in runner._call, derivatives.by_engine:
         function.clear_cache()
 

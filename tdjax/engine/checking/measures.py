@@ -35,7 +35,7 @@ def measured_errors(
     left_out = objections(names)
     if extra or left_out:
         names, left_out = ERRORS + EXTRA_ERRORS, left_out | objections(EXTRA_ERRORS)
-        if not extra and solutions[0][0].dim > MAX_UNASKED_BELLMAN:
+        if not extra and max(row[0].dim for row in solutions) > MAX_UNASKED_BELLMAN:
             slow = f'past {MAX_UNASKED_BELLMAN:,} weights it is slow, and needs record="errors"'
             left_out.setdefault("bellman_error", slow)
     if idle := [variant for variant in variants if not variant.iterates]:

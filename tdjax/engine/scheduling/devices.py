@@ -11,19 +11,22 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tdjax.engine.scheduling.workers import Workers
+from tdjax.kernel.call import platform
 from tdjax.problem.errors import InputError
 
 T = TypeVar("T")
 SPLIT, COPIED = PartitionSpec("runs"), PartitionSpec()
+SMALL = 2**17  # bytes that each call on a CPU copies in less time than `device_put` takes once
 
 
 class Devices(NamedTuple):
-    mesh: Mesh | None  # None for this host's first device alone
+    mesh: Mesh | None  # None for this host's default device alone
 
     @classmethod
     def for_runs(cls, runs: int) -> "Devices":
-        """All of them, unless there are fewer runs. So a replay needs no other host."""
-        return cls(Mesh(jax.devices(), ("runs",)) if 1 < jax.device_count() <= runs else None)
+        """All devices, unless the user has chosen one, or there are fewer runs, as in a replay."""
+        is_shared = jax.default_device.value is None and 1 < jax.device_count() <= runs
+        return cls(Mesh(jax.devices(), ("runs",)) if is_shared else None)
 
     @property
     def size(self) -> int:
@@ -39,6 +42,8 @@ class Devices(NamedTuple):
 
     def put(self, tree: T, spec: PartitionSpec = COPIED) -> T:
         """Every host passes the same arrays, and keeps only its own devices' share."""
+        if self.mesh is None and platform() == "cpu":
+            return jax.tree.map(lambda x: x if x.nbytes <= SMALL else jax.device_put(x), tree)
         if self.mesh is None:
             return jax.device_put(tree)
         sharding = NamedSharding(self.mesh, spec)
@@ -53,7 +58,7 @@ class Devices(NamedTuple):
         """Every host receives the whole of each array."""
         if self.span_hosts:
             return multihost_utils.process_allgather(tree, tiled=True)
-        return jax.device_get(tree)
+        return jax.tree.map(np.asarray, tree)
 
     def map(self, function: Callable[..., T]) -> Callable[..., T]:
         """`function(copied, split)` on each device, for its share of the first axis of `split`."""

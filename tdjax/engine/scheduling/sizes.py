@@ -1,8 +1,7 @@
 """How many runs and steps go in one device call. None of this changes a run's values."""
 
-import jax
-
 from tdjax.engine.job import Job
+from tdjax.kernel.call import platform
 from tdjax.kernel.tuning import FEW_RUNS, RUNS
 
 # On a CPU a call stays in cache, and is short enough for Ctrl-C. An accelerator takes all it can.
@@ -17,7 +16,7 @@ def capacity(bytes_per_run: int, share: int, devices: int, idle_is_free: bool) -
 
     It is rounded, so that jobs of a like size share their compiled code.
     """
-    if on_cpu := jax.default_backend() == "cpu":
+    if on_cpu := platform() == "cpu":
         # The kernel keeps a tile in the cache, however many its call has.
         room = CPU_BYTES * (4 if idle_is_free else 1)
         least = min(CPU_RUNS, 16 * CPU_BYTES // bytes_per_run)
@@ -47,7 +46,7 @@ def stretch_steps(job: Job, runs: int, remembered: int, engine: str) -> int:
     if job.shared.sparse_step and not touches_all:
         columns = features and features[0].columns
         cost = 32 * (1 if columns is None else columns.shape[-1])
-    if jax.default_backend() != "cpu":
+    if platform() != "cpu":
         return _ceiling(ACCELERATOR_WORK, cost * max(members, ACCELERATOR_RUNS))
     return _ceiling(CPU_WORK, cost * max(members, CPU_RUNS) * (8 if engine == "scan" else 1))
 
