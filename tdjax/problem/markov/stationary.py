@@ -1,5 +1,7 @@
 """The stationary law of an irreducible chain of any size."""
 
+from itertools import count
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
@@ -14,6 +16,8 @@ from tdjax.problem.markov.elimination import (
 )
 
 AGREEMENT = 1e-9  # relative, in every state
+HUGE = 30_000  # states, past which the other methods can take many times as long as iteration
+STEADY_GAIN = 4  # the fall in the error that earns such a chain one more round
 REFINEMENTS = 4
 DISTRUST = 1e-5  # the share of a state's flow that counts as rounded: it caps the condition number
 WEAK = 1e-4  # a jump this much rarer than its row's likeliest may be all that joins two blocks
@@ -90,12 +94,16 @@ def _iterate(P: sparse.csr_array, rounds: int) -> np.ndarray | None:
 
     tilted = np.random.default_rng(0).exponential(size=n) * np.linspace(0.1, 1, n)
     first, second = np.full(n, 1 / n), tilted / tilted.sum()
-    for _ in range(rounds):
+    worst = np.inf
+    for done in count(1):
         first, second = improve(first), improve(second)
         error = np.maximum(np.abs(first - second), np.abs(imbalance @ first))
         if (error <= AGREEMENT * first).all():
             law = improve(first) / exit_rate
             return law / law.sum()
+        before, worst = worst, error.max()
+        if done >= rounds and not (n > HUGE and STEADY_GAIN * worst < before):
+            break
     return None
 
 
@@ -105,8 +113,8 @@ def _blocks(jumps: sparse.csr_array) -> np.ndarray:
     strong = jumps.copy()
     strong.data[strong.data < WEAK * likeliest] = 0
     strong.eliminate_zeros()
-    count, block = csgraph.connected_components(strong, directed=False)
-    return block if count <= DENSE_STATES else np.zeros_like(block)
+    blocks, block = csgraph.connected_components(strong, directed=False)
+    return block if blocks <= DENSE_STATES else np.zeros_like(block)
 
 
 def _rebalance(law: np.ndarray, jumps: sparse.csr_array, block: np.ndarray) -> np.ndarray:

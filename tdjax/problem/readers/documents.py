@@ -108,8 +108,11 @@ def _nested(value: dict[str, Json], name: str, states: Labels) -> Sheet:
         only_states = not (are_lists or any(map(role_of, inner - keys)))
         if keys_are_rows and only_states and omitted > MAX_OMITTED:
             return _entries(value, name)
-    frame = pd.DataFrame(members, index=list(value), dtype=object)
-    sheet = from_frame(frame if keys_are_rows else frame.T, name, states)
+    if keys_are_rows:
+        frame = pd.DataFrame(members, index=list(value), dtype=object)
+    else:
+        frame = pd.DataFrame({key: pd.Series(each, dtype=object) for key, each in value.items()})
+    sheet = from_frame(frame, name, states)
     # A person writes a matrix row by row, and pandas writes every cell, column by column.
     return replace(sheet, unoriented=square and bool(frame.notna().to_numpy().all()))
 

@@ -57,6 +57,15 @@ def test_lu_gives_a_grid_s_law_to_full_precision_or_not_at_all(monkeypatch, link
     assert law is None or np.allclose(law, mrp.stationary, rtol=1e-12, atol=0)
 
 
+def test_a_huge_chain_iterates_for_as_long_as_that_gains(monkeypatch):
+    path = sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(12, 12))
+    graph = sparse.kronsum(sparse.kronsum(path, path), path)
+    P, degree = MRP(graph, 0, 0.9, normalize=True).chain.graph, np.ravel(graph.sum(axis=1))
+    assert stationary._iterate(P, rounds=1) is None
+    monkeypatch.setattr(stationary, "HUGE", 0)
+    assert np.allclose(stationary._iterate(P, rounds=1) * degree.sum(), degree, rtol=1e-9, atol=0)
+
+
 def test_a_small_residual_is_not_trusted(monkeypatch):
     mrp, _ = joined(chains.garnet(1001), chains.garnet(1002), 1e-17)
     monkeypatch.setattr(stationary, "WEAK", 0)
