@@ -139,6 +139,8 @@ def measure(job: Job, carries: Carries, marks: Marks) -> dict[str, Array]:
     learner, output = variant.learner, _output(job.rule, variant, marks.windows)
 
     values = {name: form(output) for name, form in job.aim.errors.items()}
+    if job.aim.concentric:
+        values |= job.aim.concentric(output)
     if job.mean_shift and walker.rewards:
         mean = walker.rewards.value / jnp.maximum(time.now.as_float(output.dtype), 1)
         values = {name: job.mean_shift(name, x, output, mean) for name, x in values.items()}

@@ -14,7 +14,7 @@ from tdjax.engine.law import Law
 from tdjax.engine.own_statistics import Own
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Sampler
-from tdjax.engine.statistics import Form, MeanShift
+from tdjax.engine.statistics import Concentric, Form, MeanShift
 from tdjax.methods.rule import Rule
 
 # The axes that come first in each array of a field. The definition of a run sees neither.
@@ -50,6 +50,7 @@ class Aim(NamedTuple):
 
     errors: dict[str, Form]
     theta_star: Any  # for the user's own statistics, and for intervals
+    concentric: Concentric | None = None  # further errors, on sparse features
 
 
 class Time(NamedTuple):

@@ -15,7 +15,7 @@ from tdjax.engine.job import Aim, Job, Place, Shared, Time
 from tdjax.engine.law import Law
 from tdjax.engine.proof import Poisson
 from tdjax.engine.sampler import Sampler
-from tdjax.engine.statistics import Form, MeanShift
+from tdjax.engine.statistics import Concentric, Form, MeanShift
 from tdjax.engine.timeline.batches import Batches
 from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel.loop import Tree
@@ -152,7 +152,8 @@ def _table(phi: np.ndarray | sparse.sparray, is_sparse: bool) -> Tree:
 def _aim(experiment: Experiment, solution: Solution, is_sparse: bool) -> Aim:
     forms = {name: Form.of(solution.quadratic(name), is_sparse) for name in experiment.errors}
     is_read = (experiment.own.names or experiment.intervals) and experiment.has_theta_star
-    return Aim(forms, solution.theta_star if is_read else None)
+    forms, concentric = Concentric.split(forms) if is_sparse else (forms, None)
+    return Aim(forms, solution.theta_star if is_read else None, concentric)
 
 
 def _spans(indices: range, kinds: Sequence[object]) -> Iterator[range]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from scipy import sparse
 
 from tdjax.methods.numerics.arithmetic import dot
@@ -69,7 +69,9 @@ class Form(NamedTuple):
         return cls(centre, floor, upper=Entries.of(sparse.triu(matrix) + sparse.triu(matrix, 1)))
 
     def __call__(self, theta: Array) -> Array:
-        error = theta - self.centre
+        return self.of_error(theta - self.centre)
+
+    def of_error(self, error: Array) -> Array:
         if self.diagonal is not None:
             return dot(self.diagonal * error, error) + self.floor
         if (upper := self.upper) is not None:
@@ -79,6 +81,44 @@ class Form(NamedTuple):
             error = factor @ error
         parts = [jnp.matmul(x, error[-x.shape[1] :], precision="highest") for x in self.bands]
         return sum((dot(part, part) for part in parts or [error]), self.floor)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Concentric:
+    """Forms with one centre. A long θ is measured as fast as it is read, so they share one pass."""
+
+    centre: np.ndarray
+    diagonals: np.ndarray  # (distinct ones, d), of the forms that are weighted sums of squares
+    forms: dict[str, Form]  # without their centres and diagonals
+    rows: tuple[tuple[str, int], ...] = field(metadata={"static": True})  # of `diagonals`
+
+    @classmethod
+    def split(cls, forms: dict[str, Form]) -> tuple[dict[str, Form], Self | None]:
+        """The forms that are measured apart, and those that share the first one's centre."""
+        centre = next((form.centre for form in forms.values()), None)
+        shared = {name: x for name, x in forms.items() if np.array_equal(x.centre, centre)}
+        weights = {
+            name: np.ones_like(centre) if x.diagonal is None else x.diagonal
+            for name, x in shared.items()
+            if not (x.bands or x.factors or x.upper)
+        }
+        if len(shared) < 2 or not weights:
+            return forms, None
+        distinct = {row.tobytes(): row for row in weights.values()}
+        rows = tuple((name, [*distinct].index(row.tobytes())) for name, row in weights.items())
+        bare = {name: x._replace(centre=None, diagonal=None) for name, x in shared.items()}
+        apart = {name: x for name, x in forms.items() if name not in shared}
+        return apart, cls(centre, np.array([*distinct.values()]), bare, rows)
+
+    def __call__(self, theta: Array) -> dict[str, Array]:
+        error, rows = theta - self.centre, dict(self.rows)
+        # The kernel fuses a reshape into the sums, where it would store a broadcast.
+        sums = (self.diagonals * lax.reshape(error**2, (1, len(error)))).sum(1)
+        return {
+            name: sums[rows[name]] + form.floor if name in rows else form.of_error(error)
+            for name, form in self.forms.items()
+        }
 
 
 def _bands(factor: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -12,7 +12,7 @@ from tdjax.methods.algorithm import Algorithm, Stepped, Transition
 from tdjax.methods.family.assembly import assembled, options
 from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep
 from tdjax.methods.method import Method
-from tdjax.methods.numerics.indexing import row
+from tdjax.methods.numerics.indexing import row, take
 from tdjax.methods.numerics.lazy import Weights, read
 from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.problem import solutions
@@ -94,6 +94,6 @@ def _algorithm(facts: Facts) -> Algorithm:
 
 
 def _step(layout: Layout, q: Weights, _: None, z: Transition, eta: Array) -> Stepped:
-    pair = row(row(layout.pairs, z.state), z.action)
+    pair = take(layout.pairs, (z.state, z.action))
     delta = z.reward + z.discount * layout.best(q, z.next_state) - read(q, lambda x: row(x, pair))
     return eta * delta * SparseRow.unit(pair), None
