@@ -8,11 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from tdjax.methods.algorithm import Memory, Transition
-from tdjax.methods.numerics.arithmetic import Sum, dot
+from tdjax.methods.numerics.arithmetic import Sum, dot, when
 from tdjax.methods.numerics.lazy import Combination, Vector, Weights
 from tdjax.methods.numerics.sparse_rows import SparseRow
 from tdjax.methods.own.transform import Transform
 from tdjax.methods.rule import Gains, Rule
+
+NEAR = 0.7  # of the squared radius
 
 
 class Learner(NamedTuple):
@@ -51,8 +53,10 @@ class Learner(NamedTuple):
 
         squared_norm = dot(theta.value, theta.value)
         if rule.radius is not None:
-            factor, squared_norm = projection(rule, squared_norm, gains)
-            theta = theta.shrunk(factor, 1 - factor)
+            # A branch on being near the sphere is well predicted; one on being outside it is not.
+            is_near = squared_norm > NEAR * rule.radius**2
+            project = partial(_projected, rule, gains)
+            theta, squared_norm = when(is_near, project, (theta, squared_norm))
         return Learner(theta, total, weight, jnp.maximum(peak, squared_norm), optimiser, memory)
 
     @property
@@ -92,6 +96,12 @@ def proposal(
         move, optimiser = rule.transform.update(-1 * step(jnp.ones_like(eta))[0], optimiser, theta)
         move = eta * move
     return move, later, optimiser
+
+
+def _projected(rule: Rule, gains: Gains, state: tuple[Sum, Array]) -> tuple[Sum, Array]:
+    theta, squared_norm = state
+    factor, squared_norm = projection(rule, squared_norm, gains)
+    return theta.shrunk(factor, 1 - factor), squared_norm
 
 
 def projection(rule: Rule, squared_norm: Array, gains: Gains) -> tuple[Array, Array]:
