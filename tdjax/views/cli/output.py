@@ -20,20 +20,25 @@ Document = dict[str, Any]  # a JSON object, whose values may still be NumPy's
 
 
 def print_json(document: Document) -> None:
-    """Strict JSON: infinity is the string "inf", and NaN is null."""
-    print(json.dumps(_strict(document), indent=2, allow_nan=False))
+    """Strict JSON: infinity is the string "inf", and NaN is null. A table's row takes one line."""
+    encode = json.JSONEncoder(allow_nan=False).encode  # With `indent` it is far slower.
+
+    def text(value: object) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n    " + ",\n    ".join(encode(_strict(row)) for row in value) + "\n  ]"
+        return encode(_strict(value))
+
+    print("{", ",\n".join(f"  {encode(k)}: {text(x)}" for k, x in document.items()), "}", sep="\n")
 
 
 def _strict(value: object) -> object:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, dict):
         return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [*map(_strict, value)]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
+    return _strict(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def reading(mrp: MRP) -> Document:
@@ -47,9 +52,11 @@ def kind(mrp: MRP) -> Document:
     return {"off_policy": mrp.off_policy, "noise": mrp.noise and mrp.noise._asdict()}
 
 
-def records(dataset: xr.Dataset) -> list[Document]:
-    """One flat row for each cell of the Dataset."""
-    frame = (dataset if dataset.dims else dataset.expand_dims("_")).to_dataframe().reset_index()
+def records(dataset: xr.Dataset, order: Sequence[str] | None = None) -> list[Document]:
+    """One flat row for each cell of the Dataset, going through its dimensions in `order`."""
+    frame = (
+        (dataset if dataset.dims else dataset.expand_dims("_")).to_dataframe(order).reset_index()
+    )
     return frame.drop(columns="_", errors="ignore").to_dict("records")
 
 

@@ -2,13 +2,14 @@
 
 from itertools import chain
 
+import xarray as xr
+
 from tdjax.engine.experiment import Experiment
 from tdjax.results.description import first_shares, header, headline, percent, share_notes
 from tdjax.studies.comparison import Comparison
 from tdjax.studies.tuning import Tuned
 from tdjax.views.cli import output
 from tdjax.views.cli.output import Document
-from tdjax.views.cli.reports import grid
 from tdjax.views.cli.reports.result import print_heading, print_left_out, setting, share_documents
 from tdjax.views.cli.table import TableFile
 
@@ -125,11 +126,15 @@ def _rows(comparison: Comparison, measured: dict[str, tuple[str, float, str]]) -
                 "outside": guarantees.outside[index].item() or None,
                 "evidence": variant.evidence,
                 "tuned": _tuning(comparison.tuned.get(label)),
-                **{key: grid.limits(each.isel(at)) for key, each in quantiles.items()},
+                **{key: _limits(each.isel(at)) for key, each in quantiles.items()},
                 "diverged": result.diverged.isel(at).item(),
             }
         )
     return rows
+
+
+def _limits(cell: xr.Dataset) -> dict[str, float]:
+    return {name: cell[name].item() for name in ("estimate", "lower", "upper")}
 
 
 def _tuning(tuned: Tuned | None) -> Document | None:

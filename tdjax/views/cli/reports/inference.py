@@ -39,14 +39,14 @@ def print_tables(result: Result, target: Target | None) -> None:
 
 
 def _print_steps(result: Result, target: Target) -> None:
-    def steps(cell: xr.Dataset) -> str:
-        if cell.reason.item():
+    def steps(cell: Document) -> str:
+        if cell["reason"]:
             return "none: tuned to the horizon"
-        return "{estimate:,.0f} [{lower:,.0f}, {upper:,.0f}]".format(**grid.limits(cell))
+        return "{estimate:,.0f} [{lower:,.0f}, {upper:,.0f}]".format(**cell)
 
     axes, found = [*result.experiment.axes], result.steps_to(*target)
     header = f"steps until P({target.statistic} > ε) stays at most {target.delta:g}"
-    rows = ([*row, steps(cell)] for row, cell in grid.cells(found, [*axes, "epsilon"]))
+    rows = ([*row, steps(cell)] for row, (cell,) in grid.rows(found, [*axes, "epsilon"]))
     output.print_table([*grid.headers(result.diverged, axes), "ε", header], rows)
     print("Only checkpoints are looked at, and inf means that the last one does not show it.\n")
 
@@ -57,9 +57,9 @@ def _print_coverage(result: Result) -> None:
     shown = found.isel(coordinate=slice(SHOWN_COORDINATES), missing_dims="ignore")
     shown = shown.assign_coords({name: shown[name] for name in dims})  # Coordinates get numbers.
     rows = []
-    for row, cell in grid.cells(shown, dims):
-        for _, of_kind in grid.cells(cell, ["kind"]):
-            row += [output.with_interval(grid.limits(of_kind)), f"{of_kind.width.item():.3g}"]
+    for row, cells in grid.rows(shown, dims, ["kind"]):
+        for cell in cells:
+            row += [output.with_interval(cell), f"{cell['width']:.3g}"]
         rows.append(row)
     kinds = (name for kind in found.kind.values for name in (f"{kind} covers", "width"))
     output.print_table([*grid.headers(found, dims), *kinds], rows)
@@ -74,6 +74,5 @@ def _print_coverage(result: Result) -> None:
 
 
 def _coverage(result: Result) -> xr.Dataset:
-
     found = [result.coverage(kind).reset_coords("width") for kind in KINDS]
     return xr.concat(found, xr.DataArray(list(KINDS), dims="kind"))

@@ -133,14 +133,10 @@ def _print_quantiles(result: Result, quantiles: xr.Dataset, shares: xr.Dataset |
     rows, left = [], ["left"] * (shares is not None)
     if shares is not None:
         quantiles = quantiles.assign_coords(left=shares.estimate.sel(step=quantiles.step).variable)
-    for labels, cell in grid.cells(quantiles, [*axes, "step"]):
-        estimates = (
-            output.with_interval(grid.limits(x))
-            for _, x in grid.cells(cell, ["statistic", "quantile"])
-        )
-        labels[-1] += "*" * cell.interim.item()
-        labels += [percent(cell[name].item()) for name in left]
-        rows.append([*labels, *estimates, *[cell.diverged.item()] * len(diverged)])
+    for labels, cells in grid.rows(quantiles, [*axes, "step"], ["statistic", "quantile"]):
+        labels[-1] += "*" * cells[0]["interim"]
+        labels += [percent(cells[0][name]) for name in left]
+        rows.append([*labels, *map(output.with_interval, cells), *(cells[0][x] for x in diverged)])
     output.print_table([*grid.headers(quantiles, axes), "step", *left, *names, *diverged], rows)
 
 
