@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
@@ -50,7 +49,7 @@ def advance(
 @jax.jit
 @default_promotion()
 def first_state(job: Job) -> tuple[tuple[Tree, Tree], Tree]:
-    """One run's carries and its record, as it begins. Only their shapes are of use."""
+    """One run's first carries and record. Only their shapes are used, to size a call."""
     zero, runs = np.uint32(0), np.zeros(1, np.uint32)
     design = job.shared.intervals
     marks = Marks(WindowMark(zero, zero, zero, zero), design.blank_mark() if design else None)
@@ -58,13 +57,13 @@ def first_state(job: Job) -> tuple[tuple[Tree, Tree], Tree]:
     return carries[1:], record
 
 
-def checked_engine(engine: Any) -> str:
+def checked_engine(engine: object) -> str:
     if not isinstance(engine, str) or engine not in ENGINES:
         raise InputError(f"engine: found {engine!r}. Choose from {', '.join(ENGINES)}.")
     return engine
 
 
-def usable_engine(engine: str, trace_kernel: Callable[[], Any]) -> str:
+def usable_engine(engine: str, trace_kernel: Callable[[], object]) -> str:
     """The kernel, unless the scan is asked for or the kernel cannot lower the job."""
     if engine == "scan" or (engine == "auto" and platform() not in ("cpu", "gpu")):
         return "scan"
@@ -75,7 +74,7 @@ def usable_engine(engine: str, trace_kernel: Callable[[], Any]) -> str:
             raise InputError(
                 f'engine: the kernel cannot lower {missing}. Use engine="scan".'
             ) from None
-        # Python shows a text from one line only once.
+        # Every such warning comes from this line, so Python shows each text only once.
         warnings.warn(f"The kernel cannot lower {missing}, so the slower scan runs.", stacklevel=1)
         return "scan"
     return "kernel"

@@ -10,15 +10,22 @@ MOST_SHOWN = 3
 
 
 class DivergenceWarning(UserWarning):
-    """The mean dynamics diverge, or a trace has infinite variance."""
+    """Warns before a simulation that the mean dynamics diverge, or a trace has infinite variance.
+
+    The runs still go ahead. To study divergence without the warning, filter it:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", DivergenceWarning)
+    """
 
 
 def warn_of_divergence(experiment: Experiment, stacklevel: int = 3) -> None:
-    """Nothing is known of the dynamics of a user's own step, whatever it is measured from."""
+    """Warn once for all variants. A user's own step is skipped, as its dynamics are unknown."""
     found: dict[str, Method] = {}
     for rows, rules in zip(experiment.solutions, experiment.rules, strict=True):
         by_method = zip(experiment.methods, rules, strict=True)
-        notes = [_unseen(rule) for method, (rule, *_) in by_method for _ in method.variants]
+        notes = [_added_by(rule) for method, (rule, *_) in by_method for _ in method.variants]
         for row in rows:
             for variant, solution, note in zip(experiment.variants, row, notes, strict=True):
                 for caution in [] if variant.own else solution.cautions:
@@ -29,7 +36,7 @@ def warn_of_divergence(experiment: Experiment, stacklevel: int = 3) -> None:
         warnings.warn("\n".join(lines[:MOST_SHOWN] + more), DivergenceWarning, stacklevel)
 
 
-def _unseen(rule: Rule) -> str:
+def _added_by(rule: Rule) -> str:
     """A caution is about the bare update, so name what this rule adds to it."""
     parts = {
         "its ball, which keeps θ bounded but need not bring it to θ*": rule.radius,

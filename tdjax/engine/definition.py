@@ -31,6 +31,8 @@ from tdjax.methods.rule import Gains, Rule
 
 
 class Walker(NamedTuple):
+    """Where one run is on the chain."""
+
     state: Array
     spare: dict[int, Array]  # by stream. The generator makes two steps' words at a time.
     has_spare: Array
@@ -41,10 +43,10 @@ class VariantState(NamedTuple):
     """All that one variant of one run remembers."""
 
     learner: Learner | SparseLearner | Extrapolated
-    phi: Array | None  # of the walker's state
+    phi: Array | None  # φ of the walker's state, if the job carries it
     windows: Windows | None
     terms: Terms | None
-    peaks: dict[str, Array]  # the user's own
+    peaks: dict[str, Array]  # the running maxima of the user's own functions
     intervals: Running | None
 
 
@@ -105,6 +107,7 @@ def first_iterate(job: Job, earlier: tuple[Time, Walker]) -> VariantState:
 
 
 def learn(job: Job, variant: VariantState, earlier: tuple) -> tuple[VariantState, None]:
+    """One update. `earlier` holds what `tick` and `walk` gave for this step."""
     (now, gains), move = earlier
     learner, phi, windows, terms, peaks, intervals = variant
     rule, z = job.rule, _transition(job, phi, move, now)
@@ -125,7 +128,7 @@ def pause(_: Job, carries: Carries, marks: Marks) -> VariantState:
     if variant.windows is None or mark is None:
         return variant
 
-    def open_window(both: Any) -> Any:
+    def open_window(both: tuple) -> tuple:
         learner, windows = both
         return learner.restarted(), windows.opened(mark, learner.sums)
 
@@ -168,6 +171,7 @@ def measure(job: Job, carries: Carries, marks: Marks) -> dict[str, Array]:
 
 
 def _output(rule: Rule, variant: VariantState, mark: WindowMark | None) -> Array:
+    """What the errors are measured at: the method's own output, an average or the last iterate."""
     learner, windows = variant.learner, variant.windows
     if rule.update.output:
         return call(rule.update.output, learner.iterate, learner.memory, numbers=rule.numbers)
@@ -178,6 +182,7 @@ def _output(rule: Rule, variant: VariantState, mark: WindowMark | None) -> Array
 
 
 def _transition(job: Job, phi: Array | None, move: Move, now: Clock) -> Transition:
+    """A move with its features looked up. `phi` is φ(s), if the last step has kept it."""
     shared, features, theta = job.shared, job.features, job.theta0
 
     def phi_of(state: Array) -> Any:

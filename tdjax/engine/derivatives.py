@@ -1,7 +1,6 @@
 """A job's records over its whole horizon: by its own engine, or by the scan if differentiated."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ from tdjax.engine.bits import key_of
 from tdjax.engine.definition import LOOP, VariantState
 from tdjax.engine.job import Job
 from tdjax.engine.slopes import with_finite_slopes
-from tdjax.kernel.loop import Control, Stops
+from tdjax.kernel.loop import Control, Stops, Tree
 from tdjax.methods.numerics.precision import default_promotion
 
 Records = dict[str, Array]  # each as (run, matrix, variant, row, …)
@@ -25,7 +24,7 @@ Records = dict[str, Array]  # each as (run, matrix, variant, row, …)
 def records(
     rows: int, engine: str, horizon: int, job: Job, stops: Stops, seed: Array, runs: Array
 ) -> Records:
-    """`horizon` is at least the number of steps. Only a derivative compiles for it."""
+    """The records of `runs`. `horizon` bounds the steps, for the static loops of a derivative."""
     return by_engine(job, stops, seed, runs, rows, engine)
 
 
@@ -56,7 +55,8 @@ def _records_jvp(
 
 @partial(jax.jit, static_argnums=(0, 1))
 @default_promotion()
-def _by_static_scan(rows: int, horizon: int, *arguments: Any) -> Records:
+def _by_static_scan(rows: int, horizon: int, *arguments: Tree) -> Records:
+    """The same records by loops of static length, which JAX can differentiate in reverse."""
     *earlier, last = LOOP.stages
     loop = LOOP._replace(stages=(*earlier, last._replace(step=_learn_until_diverged)))
 

@@ -41,7 +41,7 @@ def dispatch(
     With a journal, the work begins at its bookmark, and leaves new ones in it, also at Ctrl-C.
     """
     devices, engine = Devices.for_runs(len(runs)), checked_engine(engine)
-    workers, wide = _workers(devices, threads), experiment.dtype == np.float64
+    workers, wide = _thread_count(devices, threads), experiment.dtype == np.float64
     left = journal.bookmark if journal else None
     if left is None:
         chains, matrices, variants = map(range, experiment.grid)
@@ -68,13 +68,13 @@ def dispatch(
         receive(piece)
         return task if task.done < experiment.checkpoints[-1] else None
 
-    def rest() -> None:
+    def save() -> None:
         if journal:
-            on_host = (task._replace(carries=devices.get(task.carries)) for task in team.tasks)
+            on_host = (task._replace(carries=devices.get(task.carries)) for task in pool.tasks)
             journal.write([task.only(slice(len(task.runs))) for task in on_host])
 
-    team = (Lockstep if devices.span_hosts else Workers)(tasks, size, advance, workers)
-    while not team.work(journal.interval if journal else None, rest):
+    pool = (Lockstep if devices.span_hosts else Workers)(tasks, size, advance, workers)
+    while not pool.work(journal.interval if journal else None, save):
         pass
 
 
@@ -84,10 +84,10 @@ def trace_first_kernel(experiment: Experiment, runs: range, threads: int | None)
         place, devices = next(iter(places_of(experiment))), Devices.for_runs(len(runs))
         first = next(_shares(place, [Task(place, runs)]))
         with suppress(InputError):  # `dispatch` will report it.
-            _runners(experiment, [first], 0, runs, _workers(devices, threads), "kernel")
+            _runners(experiment, [first], 0, runs, _thread_count(devices, threads), "kernel")
 
 
-def _workers(devices: Devices, threads: int | None) -> int:
+def _thread_count(devices: Devices, threads: int | None) -> int:
     return (threads or cores()) if platform() == "cpu" and devices.size == 1 else 1
 
 
@@ -109,7 +109,7 @@ def _runners(
 
 
 def _shares(job: Place, tasks: list[Task]) -> Iterator[Task]:
-    """What a job has of each task. A CPU takes its matrices in groups of like size."""
+    """The part of each task that lies in a job. A CPU takes the matrices in groups."""
     for task in tasks:
         matrices = _overlap(task.place.matrices, job.matrices)
         variants = _overlap(task.place.variants, job.variants)
@@ -126,7 +126,7 @@ def _overlap(a: range, b: range) -> range:
 
 
 def _advanced(runner: Runner, task: Task, first_run: int) -> tuple[Task, Piece]:
-    """By one stretch."""
+    """The task after one more stretch of steps, and the values that this has finished."""
     timeline, done = runner.timeline, max(task.done, 0)
     until = min(int(timeline.checkpoints[-1]), done + runner.stretch_steps(len(task.runs)))
     if task.done < task.reported:  # It is catching up, and the result has these records already.

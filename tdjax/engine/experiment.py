@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import accumulate, chain, pairwise, starmap
@@ -9,8 +10,19 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
 from tdjax.engine import proof
+from tdjax.engine.arguments import (
+    Checkpoints,
+    Features,
+    Methods,
+    Models,
+    Record,
+    Starts,
+    Statistic,
+    Theta0s,
+)
 from tdjax.engine.checking.axes import Axis, analyzed, methods_of, models_of, start_laws
 from tdjax.engine.checking.measures import measured_errors
 from tdjax.engine.checking.refusals import (
@@ -56,43 +68,47 @@ class Experiment:
     axes: dict[str, np.ndarray]  # the swept dimensions and their labels
     steps: int  # the horizon that methods are tuned for
     checkpoints: np.ndarray
-    stops: int  # checkpoints to compile for
-    theta0: Vectors  # the mean of a random one
-    start_laws: list[np.ndarray]
+    stops: int  # how many checkpoints to compile for; a short horizon may have fewer
+    theta0: Vectors  # or its mean, if it is random
+    start_laws: list[np.ndarray]  # by chain
     sampling: str
-    dtype: Any
+    dtype: type[np.floating]
     record: frozenset[str]
-    errors: tuple[str, ...]  # the quadratic ones that are measured
+    errors: tuple[str, ...]  # the quadratic statistics that are measured
     left_out: dict[str, str] = field(default_factory=dict)  # why some statistics have no meaning
     theta0_scale: Vectors | None = None  # the standard deviations of a random θ_0
     own: Own = field(default_factory=lambda: Own({}, {}))
-    intervals: Options | None = None  # of those that each run builds
-    numbers: dict[str, str] = field(default_factory=dict)  # that label an axis: {"mrp": "tau"}
+    intervals: Options | None = None  # with record="intervals"
+    # By axis: the swept number whose values label it, as in {"mrp": "tau"}.
+    numbers: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls,
-        mrp: Any,
-        phi: Any,
-        method: Any,
+        mrp: Models,
+        phi: Features,
+        method: Methods,
         *,
-        steps: Any,
-        checkpoints: Any = 40,
-        theta0: Any = None,
-        start: Any = "stationary",
+        steps: int,
+        checkpoints: Checkpoints = 40,
+        theta0: Theta0s = None,
+        start: Starts = "stationary",
         sampling: str = "markov",
-        dtype: Any = None,  # for exact studies, which need float64 on any platform
-        record: Any = (),
-        statistics: Any = None,
-        peaks: Any = None,
-        **intervals: Any,
+        dtype: npt.DTypeLike | None = None,  # None is float64 on any platform, for exact studies
+        record: Record = (),
+        statistics: Mapping[str, Statistic] | None = None,
+        peaks: Mapping[str, Statistic] | None = None,
+        burn_in: int | None = None,
+        batches: int | None = None,
+        direction: npt.ArrayLike | None = None,
     ) -> Self:
+        """From the arguments of `simulate`, which it checks. It solves for each fixed point."""
         models, (methods, swept) = models_of(mrp), methods_of(method)
         times = checkpoint_steps(checkpoints, whole("steps", steps, most=MAX_STEPS))
         if dtype is not None:
             dtype = supported(_chosen("dtype", getattr(dtype, "__name__", str(dtype)), DTYPES))
-        record = [record] if isinstance(record, str) else record or ()
-        record = frozenset(_chosen("record", name, RECORDS) for name in record)
+        names = [record] if isinstance(record, str) else record or ()
+        record = frozenset(_chosen("record", name, RECORDS) for name in names)
         stationary = isinstance(start, str) and start == "stationary"
         if _chosen("sampling", sampling, SAMPLINGS) == "iid" and not stationary:
             raise InputError('start: sampling="iid" draws every state from π. Leave out start=...')
@@ -116,7 +132,7 @@ class Experiment:
             axes=axes,
             steps=int(times[-1]),
             checkpoints=times,
-            stops=len(times) if np.ndim(checkpoints) else int(checkpoints),
+            stops=len(times) if np.ndim(checkpoints) else int(np.asarray(checkpoints)),
             theta0=mean,
             start_laws=start_laws(start, models),
             sampling=sampling,
@@ -126,7 +142,7 @@ class Experiment:
             left_out=left_out,
             theta0_scale=scale,
             own=Own.of(statistics, peaks, axes),
-            intervals=Options.of(record, left_out, times, dims[0][0], **intervals),
+            intervals=Options.of(record, left_out, times, dims[0][0], burn_in, batches, direction),
             numbers={name: x.number for name, x in problems.items() if x.number},
         )
         vars(experiment).update(variants=variants, solutions=solutions)
@@ -164,7 +180,7 @@ class Experiment:
 
     @property
     def dim(self) -> int:
-        """Of θ; the largest, where the problems differ in it."""
+        """The length of θ; the largest, if the problems differ in it."""
         return max(self.dims)
 
     @cached_property
@@ -188,16 +204,17 @@ class Experiment:
 
     @property
     def statistics(self) -> tuple[str, ...]:
+        """The names of all that is measured as one number for each run and checkpoint."""
         norm = ("sup_norm",) * ("sup_norm" not in self.left_out)
         return (*self.errors, *norm, *proof.TERMS * ("proof" in self.record), *self.own.names)
 
     @cached_property
     def solutions(self) -> list[list[list[Solution]]]:
-        """By chain, matrix and variant: what it is measured from."""
+        """By chain, matrix and variant: the fixed point that its errors are measured from."""
         return _solutions(self.facts, self.variants)
 
     def solutions_of(self, index: int) -> list[Solution]:
-        """Those of one method, by chain, then matrix, then variant."""
+        """The solutions of one method, by chain, then matrix, then variant."""
         return [row[k] for row in chain(*self.solutions) for k in self.variants_by_method[index]]
 
     @cached_property
@@ -207,7 +224,7 @@ class Experiment:
 
     @cached_property
     def staged_own(self) -> dict[int, Own]:
-        """For each size of θ."""
+        """The user's own statistics, traced for each length of θ."""
         if not self.own.names:
             return dict.fromkeys(self.dims, self.own)
         with jax.enable_x64(self.dtype == np.float64):
@@ -216,7 +233,7 @@ class Experiment:
 
     @cached_property
     def resolved(self) -> list[list[list[tuple[Rule, dict[str, Any]]]]]:
-        """By chain, method and matrix: the rule, and the inputs that it needed."""
+        """By chain, method and matrix: the rule, and the numbers that its recipe read."""
         # A user's code is traced once, and serves every problem with as many weights and actions.
         staged = cache(self._staged)
 
@@ -243,7 +260,10 @@ class Experiment:
         return [[[rule for rule, _ in row] for row in rows] for rows in self.resolved]
 
     def part(self, **changes: Any) -> Self:
-        """With fewer variants. A user's statistic still gets None if any of the whole lacks θ*."""
+        """A copy with some fields changed, usually to fewer variants.
+
+        A user's statistic gets None for θ* if any variant of the whole lacks one, also in a part.
+        """
         part = replace(self, **changes)
         if self.own.names:
             vars(part)["has_theta_star"] = self.has_theta_star
@@ -276,16 +296,16 @@ def _common_dim(solutions: list[Solution]) -> int:
 
 
 def _first_iterates(
-    theta0: Any,
+    theta0: Theta0s,
     models: Axis,
     matrices: Axis,
     dims: list[list[int]],
     facts: list[list[Facts]],
     method: Method,
 ) -> tuple[Vectors, Vectors | None]:
-    """The means and the scales. A dict gives each model, or each feature matrix, its own."""
+    """The means and scales of θ_0. A dict gives each model, or each feature matrix, its own."""
 
-    def of_model(given: Any, dims: list[int], row: list[Facts]) -> list[np.ndarray]:
+    def of_model(given: Theta0s, dims: list[int], row: list[Facts]) -> list[np.ndarray]:
         own, count = matrices.spread("theta0", given), len(dims)
         pairs = matrices.each(mean_and_scale, own, range(count), [count] * count, dims)
         return [
@@ -304,7 +324,7 @@ def if_random(scales: Vectors) -> Vectors | None:
     return scales if any(map(np.any, chain(*scales))) else None
 
 
-def _chosen(name: str, value: Any, choices: tuple[str, ...]) -> str:
+def _chosen(name: str, value: str, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise InputError(f"{name}: found {value!r}. Choose from {', '.join(choices)}.")
     return value

@@ -7,13 +7,15 @@ as it goes, and keeps the fit's squared residuals, which only grow.
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import Array
 
+from tdjax.engine import AnyArray
 from tdjax.engine.clock import Clock
 from tdjax.engine.timeline.batches import BatchMark
 from tdjax.methods.numerics.arithmetic import Sum, dot
@@ -28,6 +30,8 @@ MAX_BATCH_ENDS = 200_000  # of all checkpoints together
 
 
 class Options(NamedTuple):
+    """The arguments of `simulate` that shape the intervals, checked."""
+
     burn_in: int
     batches: int
     direction: np.ndarray | None  # None for an interval in each coordinate
@@ -39,11 +43,11 @@ class Options(NamedTuple):
         left_out: Mapping[str, str],
         times: np.ndarray,
         dim: int,
-        burn_in: Any = None,
-        batches: Any = None,
-        direction: Any = None,
+        burn_in: int | None = None,
+        batches: int | None = None,
+        direction: npt.ArrayLike | None = None,
     ) -> Self | None:
-        """None unless intervals are recorded. `left_out` is the experiment's."""
+        """None unless intervals are recorded. `left_out` says why a statistic has no meaning."""
         if "intervals" not in record:
             given = {"burn_in": burn_in, "batches": batches, "direction": direction}
             if stray := [name for name, value in given.items() if value is not None]:
@@ -75,23 +79,25 @@ class Design:
     """The options, as a device reads them."""
 
     burn_in: Clock
-    direction: Any
+    direction: AnyArray | None
     batches: int = field(metadata={"static": True})
     slots: int = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, options: Options, slots: int, dtype: Any) -> Self:
+    def of(cls, options: Options, slots: int, dtype: npt.DTypeLike) -> Self:
         direction = None if options.direction is None else options.direction.astype(dtype)
         return cls(Clock.at(options.burn_in), direction, options.batches, slots)
 
     def along(self, error: Array) -> Array:
-        return error if self.direction is None else dot(self.direction, error)
+        return error if self.direction is None else dot(error, jnp.asarray(self.direction))
 
     def blank_mark(self) -> BatchMark:
         return BatchMark(np.uint32(0), np.zeros(self.batches, np.uint32), Clock.at(0))
 
 
 class Running(NamedTuple):
+    """What a run keeps for its intervals."""
+
     total: Sum  # S_n
     slope: Sum
     residuals: Sum
@@ -113,7 +119,7 @@ class Running(NamedTuple):
         return self._replace(batch_ends=with_row(self.batch_ends, mark.slot, self.total.value))
 
     def report(self, design: Design, mark: BatchMark, now: Clock, sound: Array) -> dict[str, Array]:
-        """NaN until each batch has an iterate, and +inf once the run has diverged."""
+        """The `VARIABLES`: NaN until each batch has an iterate, and +inf after divergence."""
         dtype, count = self.total.value.dtype, design.batches
         n, length = now.since(design.burn_in, dtype)[1], mark.length.as_float(dtype)
         # Dividing by 0 would make every statistic's gradient NaN.

@@ -17,7 +17,7 @@ from tdjax.engine.sampler import Sampler
 from tdjax.engine.statistics import Concentric, Form, MeanShift
 from tdjax.methods.rule import Rule
 
-# The axes that come first in each array of a field. The definition of a run sees neither.
+# The axes that come first in each array of a field. The definition of a run does not see them.
 T = TypeVar("T")
 ByMatrix: TypeAlias = Annotated[T, "matrix"]
 ByVariant: TypeAlias = Annotated[T, "matrix", "variant"]
@@ -49,7 +49,7 @@ class Aim(NamedTuple):
     """What a method's output is measured against."""
 
     errors: dict[str, Form]
-    theta_star: Any  # for the user's own statistics, and for intervals
+    theta_star: Any  # None unless the user's own statistics or the intervals read it
     concentric: Concentric | None = None  # further errors, on sparse features
 
 
@@ -63,6 +63,8 @@ class Time(NamedTuple):
 
 
 class Job(NamedTuple):
+    """The input of a run. Either engine hands each run, matrix and variant its slice of it."""
+
     shared: Shared
     features: ByMatrix[Any]  # (states, d), the list of tables of a sparse matrix, or None
     theta0: ByMatrix[Array]
@@ -73,8 +75,8 @@ class Job(NamedTuple):
     variant_aim: ByVariant[Aim | None]  # if they do not
     swept: ByVariant[dict[str, Any]]  # the numbers of the rule
     time: Time  # at which a device call begins
-    key: Any = None  # A device call fills in these two, by `with_runs`.
-    run: Annotated[Any, "run"] = None
+    key: Any = None  # of the seed. A device call fills in this and `run`, by `with_runs`.
+    run: Annotated[Any, "run"] = None  # the number of the run
 
     def with_runs(self, key: bits.Key, runs: Array) -> "Job":
         return self._replace(key=key, run=runs)
@@ -95,6 +97,7 @@ class Job(NamedTuple):
         return aim
 
 
+# For each field of a job, the axes that its annotation names.
 AXES = tuple(
     getattr(kind, "__metadata__", ()) for kind in get_type_hints(Job, include_extras=True).values()
 )

@@ -11,6 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 from scipy import special
 
 from tdjax.engine.bits import Stream, Words
@@ -35,7 +36,7 @@ def quantile_table(df: float | None = None) -> np.ndarray:
 
 
 def draw(table: Any, words: Words, stream: Stream) -> Array:
-    """The lowest bit of a word is the sign, and the others are p's first digits."""
+    """One draw. The lowest bit of a word is its sign, and the others are p's first digits."""
     word = words(stream)
     rank = (word >> 1).astype(jnp.int32)
 
@@ -51,7 +52,7 @@ def draw(table: Any, words: Words, stream: Stream) -> Array:
     return jnp.where(word & 1 == 1, size, -size)
 
 
-def uniform(word: Array, dtype: Any) -> Array:
+def uniform(word: Array, dtype: DTypeLike) -> Array:
     """Strictly between 0 and 1, in either precision."""
     digits = min(32, np.finfo(dtype).nmant)
     return ((word >> (32 - digits)).astype(dtype) + 0.5) / 2**digits

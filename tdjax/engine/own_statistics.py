@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,13 +17,13 @@ from tdjax.problem.errors import InputError
 
 
 class Own(NamedTuple):
-    """By name. Once `staged`, they are pytrees."""
+    """The user's functions, by name. `staged` traces them, which makes each a pytree."""
 
     statistics: dict[str, Statistic]
     peaks: dict[str, Statistic]
 
     @classmethod
-    def of(cls, statistics: Any, peaks: Any, axes: Mapping[str, Any]) -> Self:
+    def of(cls, statistics: object, peaks: object, axes: Mapping[str, np.ndarray]) -> Self:
         taken = {*RESERVED, *TERMS, *axes}
         statistics = _checked("statistics", statistics, taken)
         return cls(statistics, _checked("peaks", peaks, taken | {*statistics}))
@@ -46,20 +46,21 @@ class Own(NamedTuple):
         )
 
     def reads_theta_star(self, name: str) -> bool:
-        """Whether there is a staged function of this name, and it does."""
+        """Whether `name` is a staged function of the user's that reads θ*."""
         function = (self.statistics | self.peaks).get(name)
         return isinstance(function, Staged) and any(function.used[1:])
 
     def higher_peaks(
         self, peaks: dict[str, Array] | None, theta: Array, theta_star: Array | None
     ) -> dict[str, Array]:
+        """The running maxima after one more iterate. `peaks` is None at θ_0."""
         values = {name: function(theta, theta_star) for name, function in self.peaks.items()}
         return {name: jnp.maximum(peaks[name], x) if peaks else x for name, x in values.items()}
 
     def measured(
         self, output: Array, theta_star: Array | None, peaks: dict[str, Array], sound: Array
     ) -> dict[str, Array]:
-        """A run that has diverged counts as +inf, and so does NaN; −inf is the least float."""
+        """All the values at a checkpoint. Divergence and NaN become +inf, −inf the least float."""
         values = {name: f(output, theta_star) for name, f in self.statistics.items()} | peaks
         least = jnp.finfo(output.dtype).min
         return {
@@ -72,7 +73,7 @@ def _one_number(role: str, function: Statistic, theta: Array, theta_star: Array 
     return checked_array(role, "a value", function(theta, theta_star), theta.dtype.type(0))
 
 
-def _checked(argument: str, functions: Any, taken: set[str]) -> dict[str, Statistic]:
+def _checked(argument: str, functions: object, taken: set[str]) -> dict[str, Statistic]:
     functions = {} if functions is None else functions
     if not isinstance(functions, Mapping) or not all(map(callable, functions.values())):
         raise InputError(

@@ -1,4 +1,4 @@
-"""The main job as a pure JAX function."""
+"""`prepare` and `rollout`: a simulation as a pure JAX function."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,11 +8,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import Array
+from jax.typing import ArrayLike
 
-from tdjax.engine import bits
+from tdjax.engine import AnyArray, bits
 from tdjax.engine.advance import checked_engine, usable_engine
-from tdjax.engine.arguments import Statistic
+from tdjax.engine.arguments import (
+    Checkpoints,
+    Features,
+    Methods,
+    Models,
+    Record,
+    Starts,
+    Statistic,
+    Theta0,
+    Theta0s,
+)
 from tdjax.engine.cautions import warn_of_divergence
 from tdjax.engine.derivatives import by_engine, records
 from tdjax.engine.experiment import VECTORS, Experiment
@@ -36,7 +48,7 @@ class Plan:
 
     jobs: list[tuple[Job, Stops]]
     replaceable: list[Replaceable]  # by job, as are the places and the engines
-    steps: Any  # at the checkpoints, as floats
+    steps: AnyArray  # at the checkpoints, as floats
     places: tuple[Place, ...] = field(metadata={"static": True})
     engines: tuple[str, ...] = field(metadata={"static": True})
     grid: tuple[int, int, int] = field(metadata={"static": True})
@@ -73,22 +85,22 @@ class Plan:
 
 
 def prepare(
-    mrp: Any,
-    phi: Any,
-    method: Any,
+    mrp: Models,
+    phi: Features,
+    method: Methods,
     *,
     steps: int,
-    checkpoints: Any = 40,
-    theta0: Any = None,
-    start: Any = "stationary",
+    checkpoints: Checkpoints = 40,
+    theta0: Theta0s = None,
+    start: Starts = "stationary",
     sampling: str = "markov",
-    dtype: Any = None,
-    record: Any = (),
+    dtype: npt.DTypeLike | None = None,
+    record: Record = (),
     statistics: Mapping[str, Statistic] | None = None,
     peaks: Mapping[str, Statistic] | None = None,
     burn_in: int | None = None,
     batches: int | None = None,
-    direction: Any = None,
+    direction: npt.ArrayLike | None = None,
     engine: str = "auto",
 ) -> Plan:
     """A plan for `rollout`: the problem, checked and solved on the host, as a pytree of arrays.
@@ -96,8 +108,8 @@ def prepare(
     Call it outside `jit`, and pass the plan in as an argument.
 
     Args:
-        mrp, phi, method, steps, checkpoints, theta0, start, sampling, record, statistics, peaks,
-            burn_in, batches, direction: as for `simulate`.
+        mrp, phi, method, steps, checkpoints, theta0, start, sampling: as for `simulate`.
+        record, statistics, peaks, burn_in, batches, direction: as for `simulate`.
         dtype: by default float64 if JAX has it enabled, and compensated float32 if not.
         engine: "kernel", "scan" or "auto". A traced function cannot put the kernel on trial, so on
             a GPU "auto" is the scan. A derivative takes the scan in any case.
@@ -146,7 +158,13 @@ def prepare(
 
 
 def rollout(
-    plan: Plan, seed: Any, runs: Any, *, theta0: Any = None, features: Any = None, **numbers: Any
+    plan: Plan,
+    seed: ArrayLike,
+    runs: npt.ArrayLike,
+    *,
+    theta0: Theta0 = None,
+    features: npt.ArrayLike | None = None,
+    **numbers: npt.ArrayLike,
 ) -> dict[str, Array]:
     """Each statistic of a plan's runs, by name, with axes (…, run, step). A pure JAX function.
 
@@ -182,8 +200,8 @@ def rollout(
         raise InputError(f"runs: run numbers go from 0 to {MAX_RUNS - 1:,}.")
     if plan.steps.dtype != jax.dtypes.canonicalize_dtype(plan.steps.dtype):
         raise InputError("plan: it is in float64. Call rollout inside `with jax.enable_x64():`.")
-    keywords = {"theta0": theta0, "features": features}
-    keywords = {name: value for name, value in keywords.items() if value is not None}
+    arrays: dict[str, object] = {"theta0": theta0, "features": features}
+    keywords = {name: value for name, value in arrays.items() if value is not None}
     if keywords and len(plan.dims) > 1:
         raise InputError(
             f"{min(keywords)}: θ has {plan.dims} weights in this plan's problems, so no one array "
@@ -218,7 +236,7 @@ def _rollout(plan: Plan, seed: Array, runs: Array, keywords: dict[str, Any]) -> 
 
 
 def _nan_unless(defined: Defined, name: str, values: Array) -> Array:
-    """By a product, so that the derivative is NaN too."""
+    """NaN where the statistic is undefined. It multiplies, so that the derivative is NaN too."""
     for key in sorted(defined.keys() & {EVERY, name}):
         factor = jnp.where(defined[key], 1, jnp.nan).astype(values.dtype)
         values *= jnp.expand_dims(factor, range(2, values.ndim))

@@ -19,7 +19,7 @@ GPU_BLOCK = 16  # steps that a stage takes at a time, written out, which saves l
 
 def run(
     loop: Loop,
-    inputs: Any,
+    inputs: Tree,
     stops: Stops,
     rows: int,
     carries: tuple,
@@ -46,10 +46,10 @@ def run(
     return tuple(None if old is None else x for old, x in zip(carries, last, strict=True)), records
 
 
-def first_state(loop: Loop, inputs: Any, mark: Tree = None) -> tuple[tuple, Tree]:
-    """Each stage's first carry, and with a `mark` their record, with their axes of the grid."""
+def first_state(loop: Loop, inputs: Tree, mark: Tree = None) -> tuple[tuple, Tree]:
+    """Each stage's first carry, over the grid; and given a `mark`, the record at that point."""
 
-    def begin(inputs: Any, _: Any) -> tuple[tuple, Tree]:
+    def begin(inputs: Tree, _: None) -> tuple[tuple, Tree]:
         carries: tuple = ()
         for stage in loop.stages:
             carries += (stage.begin(inputs, carries),)
@@ -64,7 +64,7 @@ def _cut(stops: Stops, longest: int, count: int) -> Stops:
     ends, index = jnp.cumsum(pieces) - 1, jnp.arange(count)
     rest = stops.steps - (pieces - 1).astype(jnp.uint32) * longest
 
-    def spread(values: Array, between: Any) -> Array:
+    def spread(values: Array, between: int | Array) -> Array:
         return jnp.full((count, *values.shape[1:]), between, values.dtype).at[ends].set(values)
 
     steps = spread(rest, jnp.where(index < ends[-1], longest, 0))
@@ -72,7 +72,7 @@ def _cut(stops: Stops, longest: int, count: int) -> Stops:
 
 
 def _one_run(
-    loop: Loop, stops: Stops, rows: int, longest: int | None, inputs: Any, first: tuple
+    loop: Loop, stops: Stops, rows: int, longest: int | None, inputs: Tree, first: tuple
 ) -> tuple[tuple, Tree]:
     def steps(count: int, _: Array, carries: tuple) -> tuple:
         after, ys = [], list[Tree]()
@@ -99,7 +99,7 @@ def _one_run(
     return lax.scan(visit, (first, blank), stops)[0]
 
 
-def _over_grid(loop: Loop, function: Callable[..., Any], inputs: Any, carries: tuple) -> Any:
+def _over_grid(loop: Loop, function: Callable[..., Tree], inputs: Tree, carries: tuple) -> Tree:
     """`function(inputs, carries)`, which gives carries and records, with a vmap for each axis."""
     for axis in reversed(loop.axes):
         given = inputs._make(0 if axis in axes else None for axes in loop.inputs)
@@ -111,6 +111,7 @@ def _over_grid(loop: Loop, function: Callable[..., Any], inputs: Any, carries: t
 def _repeated(
     count: Array, longest: int | None, steps: Callable[[int, Array, Tree], Tree], carry: Tree
 ) -> Tree:
+    """The carry after `count` steps. `longest` is the static bound, if there must be one."""
     if longest is not None:
         stretch = partial(repeat, count, longest, partial(steps, 1))
         return jax.checkpoint(partial(when, count > 0, stretch), prevent_cse=False)(carry)

@@ -25,7 +25,7 @@ def with_finite_slopes(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _rewritten(part: Any) -> Any:
-    """A program, or any parameter of an equation, which may hold programs."""
+    """A program with those operations guarded; or an equation's parameter, which may hold some."""
     if isinstance(part, Jaxpr):
         return part.replace(eqns=[*map(_equation, part.eqns)])
     if isinstance(part, ClosedJaxpr):

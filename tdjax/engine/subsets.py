@@ -11,12 +11,12 @@ from tdjax.problem.start import normal
 
 
 def problem(experiment: Experiment, chain: int, matrix: int) -> Experiment:
-    """With one chain and one feature matrix. Give it methods and their axes with `part`."""
+    """The experiment on one chain and matrix, with no axes. `part` gives it methods and axes."""
     return only(experiment, {"mrp": chain, "features": matrix}).part(axes={})
 
 
 def arguments_of(experiment: Experiment, chain: int, matrix: int, variant: int) -> dict[str, Any]:
-    """Those that pose one variant's problem alone, to `simulate` or to a study."""
+    """The arguments that pose one variant's problem alone, for `simulate` or a study."""
     facts, method = experiment.facts[chain][matrix], experiment.variants[variant]
     mean, scales = experiment.theta0[chain][matrix], experiment.theta0_scale
     return {
@@ -40,7 +40,7 @@ def positions(
 
 
 def only(experiment: Experiment, picks: Mapping[str, Any]) -> Experiment:
-    """Those variants alone. As with `isel`, one position drops its axis and a list keeps it."""
+    """The picked variants alone. As with `isel`, one position drops its axis; a list keeps it."""
     chains, matrices, variants = positions(experiment, picks)
 
     def problems(rows: list[list[Any]]) -> list[list[Any]]:

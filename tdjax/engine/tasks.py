@@ -37,9 +37,9 @@ Bookmark = list[Task]
 
 
 class Journal(Protocol):
-    """Keeps bookmarks. It is written to only while no piece is on its way."""
+    """Where `dispatch` saves what is left to do. It writes only while no thread is working."""
 
-    bookmark: Bookmark | None  # to begin at
-    interval: float  # seconds until the next one is wanted
+    bookmark: Bookmark | None  # the tasks to begin with; None for the whole experiment
+    interval: float  # seconds until the next bookmark is wanted
 
     def write(self, bookmark: Bookmark) -> None: ...

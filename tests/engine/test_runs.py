@@ -260,3 +260,11 @@ def test_the_true_and_the_bellman_error():
         projection = phi @ np.linalg.solve(phi.T * pi @ phi, phi.T * pi)
         np.testing.assert_allclose(got.true_error, (values - mrp.value) ** 2 @ pi)
         np.testing.assert_allclose(got.bellman_error, (values - backed_up @ projection.T) ** 2 @ pi)
+
+
+def test_the_largest_problem_decides_whether_an_unasked_bellman_error_is_too_slow(monkeypatch):
+    monkeypatch.setattr("tdjax.engine.checking.measures.MAX_UNASKED_BELLMAN", 2)
+    mrp = oracles.small_mrp()  # With a repeated column θ* is not unique, so errors are added.
+    twice = {"narrow": oracles.PHI[:, [0, 0]], "wide": oracles.PHI[:, [0, 1, 1]]}
+    assert "bellman_error" in Experiment.of(mrp, twice["narrow"], td(0.1), steps=1).errors
+    assert "slow" in Experiment.of(mrp, twice, td(0.1), steps=1).left_out["bellman_error"]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tdjax.engine.arguments import FeatureMatrix, Features, Methods, Models
 from tdjax.methods.method import Method
 from tdjax.problem import features
 from tdjax.problem.analysis import Facts, analyze
@@ -21,22 +22,24 @@ MAX_COMPACTED = 5000  # dense features that are searched for their zeros
 
 
 class Axis(NamedTuple):
+    """The models, the feature matrices or the methods of a call, and their labels."""
+
     members: list[Any]
     labels: np.ndarray | None  # None for a lone member, which makes no dimension
     keyed: bool = False  # whether the labels say more than the positions do
-    number: str | None = None  # the one that a family's sweep varies, such as "tau"
+    number: str | None = None  # the name of the number that a family's sweep varies, such as "tau"
 
     @property
     def keys(self) -> list[Any]:
         return self.labels.tolist() if self.keyed and self.labels is not None else []
 
-    def claims(self, value: Any) -> bool:
-        """Whether `value` is a dict by these labels."""
+    def keys_match(self, value: object) -> bool:
+        """Whether `value` is a dict that has some of these labels as keys."""
         return isinstance(value, Mapping) and not set(self.keys).isdisjoint(value)
 
     def spread(self, argument: str, value: Any) -> list[Any]:
         """For each member: its entry in a dict by these labels, or else the one `value`."""
-        if not self.claims(value):
+        if not self.keys_match(value):
             return [value] * len(self.members)
         if set(value) != set(self.keys):
             raise InputError(
@@ -57,20 +60,20 @@ class Axis(NamedTuple):
         return found
 
 
-def models_of(mrp: Any) -> Axis:
+def models_of(mrp: Models) -> Axis:
     return _of_kind("mrp", mrp, MRP, "MRP(P, rewards, gamma)")
 
 
-def methods_of(method: Any) -> tuple[list[Method], dict[str, np.ndarray]]:
-    """The methods, and their dimensions: a lone one's swept numbers, or else `method`."""
+def methods_of(method: Methods) -> tuple[list[Method], dict[str, np.ndarray]]:
+    """The methods, and their dimensions: the swept numbers of a lone method, or else `method`."""
     given = _of_kind("method", method, Method, "methods.single_stepsize()")
     if given.labels is None:
-        return given.members, method.sweep
+        return given.members, given.members[0].sweep
     labels = _keyed(given.keys, given.members) if given.keyed else _named(given.members)
     return given.members, {"method": apart(labels)}
 
 
-def analyzed(phi: Any, models: Axis) -> tuple[list[list[Facts]], Axis]:
+def analyzed(phi: Features, models: Axis) -> tuple[list[list[Facts]], Axis]:
     """The facts of each model with each of its feature matrices, and the axis of those matrices."""
 
     def of_model(mrp: MRP, matrices: Axis) -> list[Facts]:
@@ -80,10 +83,10 @@ def analyzed(phi: Any, models: Axis) -> tuple[list[list[Facts]], Axis]:
     return models.each(of_model, models.members, by_model), by_model[0]
 
 
-def _matrices_by_model(phi: Any, models: Axis) -> list[Axis]:
-    """Each model's matrices. They have the same labels."""
+def _matrices_by_model(phi: Features, models: Axis) -> list[Axis]:
+    """The feature matrices of each model. All models must give theirs the same labels."""
     sizes = [mrp.n_states for mrp in models.members]
-    if models.claims(phi):
+    if models.keys_match(phi):
         found = [*map(_matrices, models.spread("phi", phi), sizes)]
         if any(not np.array_equal(np.array(x.labels), np.array(found[0].labels)) for x in found):
             raise InputError(
@@ -101,9 +104,9 @@ def _matrices_by_model(phi: Any, models: Axis) -> list[Axis]:
 
 
 def start_laws(start: Any, models: Axis) -> list[np.ndarray]:
-    """A dict is a law by state, unless its keys are the models' labels."""
+    """Each model's law of the first state. A dict is by state, unless its keys label models."""
     shared = None
-    if models.claims(start):
+    if models.keys_match(start):
         with suppress(InputError):
             shared = [mrp.start_law(start) for mrp in models.members]
     if shared and set(start) == set(models.keys):
@@ -115,7 +118,7 @@ def start_laws(start: Any, models: Axis) -> list[np.ndarray]:
 
 
 def _axis(argument: str, value: Any) -> Axis:
-    """Of a dict, a family's sweep or a list."""
+    """From a dict, a family's sweep or a list."""
     if isinstance(value, Mapping):
         return Axis([*value.values()], _labels(argument, [*value]), keyed=True)
     values = value.values if isinstance(value, Sweep | Stack) else None
@@ -136,7 +139,7 @@ def _labels(argument: str, keys: list[Any]) -> np.ndarray:
     return labels
 
 
-def _of_kind(argument: str, value: Any, kind: type, example: str) -> Axis:
+def _of_kind(argument: str, value: object, kind: type, example: str) -> Axis:
     several = isinstance(value, Mapping | list | tuple)
     axis = _axis(argument, value) if several else Axis([value], None)
     if not axis.members or not all(isinstance(member, kind) for member in axis.members):
@@ -160,16 +163,16 @@ def _matrices(phi: Any, n_states: int) -> Axis:
     return axis._replace(members=[*map(_compact, matrices)])
 
 
-def _compact(phi: Any) -> Any:
+def _compact(phi: FeatureMatrix) -> FeatureMatrix:
     """Features that are nearly all zeros, as tabular ones are, are quicker to solve as sparse."""
-    is_plain = type(phi) is np.ndarray and phi.ndim == 2 and phi.dtype == float
-    if is_plain and phi.shape[1] <= MAX_COMPACTED and 200 * np.count_nonzero(phi) < phi.size:
-        return sparse.csr_array(phi)
-    return phi
+    if type(phi) is not np.ndarray or phi.ndim != 2 or phi.dtype != float:
+        return phi
+    is_mostly_zeros = phi.shape[1] <= MAX_COMPACTED and 200 * np.count_nonzero(phi) < phi.size
+    return sparse.csr_array(phi) if is_mostly_zeros else phi
 
 
 def _keyed(keys: list[Any], methods: list[Method]) -> list[Any]:
-    """A method's key, followed by any numbers that it sweeps."""
+    """Each variant's label: its method's key, followed by any numbers that it sweeps."""
     if not any(method.sweep for method in methods):
         return keys
     return [
@@ -180,13 +183,14 @@ def _keyed(keys: list[Any], methods: list[Method]) -> list[Any]:
 
 
 def _named(methods: list[Method]) -> list[str]:
-    """A method's name, or its whole call where the name does not tell it apart."""
+    """Each variant's label: its name, or its whole call where several share the name."""
     variants = [variant for method in methods for variant in method.variants]
     names = Counter(variant.name for variant in variants)
     return [each.name if names[each.name] == 1 else repr(each) for each in variants]
 
 
 def apart(labels: list[Any]) -> np.ndarray:
+    """The labels made distinct: a repeated one becomes "td #2", "td #3" and so on."""
     seen, found = Counter[Any](), []
     for label in labels:
         seen[label] += 1

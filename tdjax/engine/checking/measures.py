@@ -12,7 +12,7 @@ MAX_UNASKED_BELLMAN = 1000  # weights; past that its dense matrix takes longer t
 def measured_errors(
     variants: Sequence[Method], solutions: Sequence[Sequence[Solution]], extra: bool
 ) -> tuple[tuple[str, ...], dict[str, str]]:
-    """Their names, and why each other statistic is left out.
+    """The names of the errors to measure, and why each other statistic is left out.
 
     `solutions` has a row for each problem. The true and the Bellman error are measured if `extra`,
     and also in place of a usual error that is left out.

@@ -1,7 +1,6 @@
 """The methods, problems and options that do not go together."""
 
 from collections.abc import Sequence, Set
-from typing import Any
 
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
@@ -14,8 +13,8 @@ MAX_NARROW_CLOCK = 2**31  # steps that a 32-bit z.t can count
 LSTD_UNIT = 1e12  # the largest size of a feature in float32, and 1 over the least
 
 
-def require_one_kind(methods: Sequence[Method], phi: Any, has_peaks: bool) -> None:
-    """The variants of a result share the meaning of θ, and each statistic."""
+def require_one_kind(methods: Sequence[Method], phi: object, has_peaks: bool) -> None:
+    """θ and each statistic must mean the same for all the variants of a result."""
     for method in methods:
         if has_peaks and not method.iterates:
             raise InputError(
@@ -43,6 +42,7 @@ def require_one_size(dims: list[list[int]], record: Set[str]) -> None:
 
 
 def require_path(method: Method, rule: Rule, sampling: str) -> None:
+    """A method with a trace needs consecutive transitions."""
     if not rule.needs_path or (sampling == "markov" and (rule.thin or 1) == 1):
         return
     argument = "thin=" if sampling == "markov" else 'sampling="iid"'
@@ -57,6 +57,7 @@ def require_path(method: Method, rule: Rule, sampling: str) -> None:
 
 
 def require_fit(method: Method, rule: Rule, facts: Facts, dim: int, proof: bool) -> None:
+    """The method must suit the model, the length of θ, and record="proof" if that is given."""
     if proof and not rule.linear:
         raise InputError(
             f'record: "proof" decomposes plain TD(0), and {method!r} is another algorithm, or '

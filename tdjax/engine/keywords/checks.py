@@ -6,9 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import Array
 from scipy import sparse
 
+from tdjax.engine import AnyArray
 from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.methods.inputs.arguments import CHECKS, number
 from tdjax.problem.arrays import is_pandas, real_array
@@ -21,9 +23,9 @@ def checked_keywords(
     replaceable: Sequence[Replaceable],
     matrices: int,
     dim: int,
-    dtype: Any,
+    dtype: npt.DTypeLike,
 ) -> dict[str, Any]:
-    """As arrays. θ_0 becomes its mean and its scale, and like the features is by matrix."""
+    """The keywords as arrays. θ_0 becomes its mean and scale; those and φ have a matrix axis."""
     checked: dict[str, Any] = {}
     for name, value in keywords.items():
         for each in replaceable:
@@ -47,7 +49,7 @@ def checked_keywords(
 
 
 def keyword_names(replaceable: Sequence[Replaceable]) -> list[str]:
-    """Those that the plan accepts."""
+    """The keywords that the plan accepts."""
     names = [
         "theta0",
         "features",
@@ -57,7 +59,7 @@ def keyword_names(replaceable: Sequence[Replaceable]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in refused]
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
@@ -68,7 +70,7 @@ def _traced_array(name: str, value: Any) -> Array:
     return array
 
 
-def _start(value: Any, matrices: int, dim: int) -> tuple[Any, Any]:
+def _start(value: Any, matrices: int, dim: int) -> tuple[AnyArray, AnyArray | None]:
     if is_traced(value):
         theta = _traced_array("theta0", value)
         checked_theta0(np.zeros(theta.shape), matrices, dim)  # for its check of the shape
@@ -77,7 +79,7 @@ def _start(value: Any, matrices: int, dim: int) -> tuple[Any, Any]:
     return mean, scale if scale.any() else None
 
 
-def _features(value: Any, shape: tuple[int, int, int]) -> Any:
+def _features(value: Any, shape: tuple[int, int, int]) -> AnyArray:
     if sparse.issparse(value) or is_pandas(value):
         raise InputError(
             f"features: found a {type(value).__name__}. Pass a dense array whose rows are in the "
@@ -96,7 +98,7 @@ def _features(value: Any, shape: tuple[int, int, int]) -> Any:
     return phi.reshape(shape)
 
 
-def _number(name: str, value: Any, replaceable: Sequence[Replaceable]) -> Any:
+def _number(name: str, value: Any, replaceable: Sequence[Replaceable]) -> AnyArray:
     takers = [each for each in replaceable if name in each.recipe.arguments]
     if not takers:
         raise InputError(
@@ -123,7 +125,7 @@ def _number(name: str, value: Any, replaceable: Sequence[Replaceable]) -> Any:
 
 
 def _check(name: str, value: Any, replaceable: Replaceable) -> None:
-    """As the method's constructor would."""
+    """Check one value, as the method's constructor would."""
     is_ours = not replaceable.own or name in ("stepsize", "radius")
     is_td_lambda = (
         name == "lam"

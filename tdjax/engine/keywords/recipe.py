@@ -24,17 +24,23 @@ FEATURELESS_FACTS = {"mrp", "dim", "stationary", "value", "r_inf", "tau_mix"}
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Recipe:
-    numbers: dict[str, Any]  # those that can be traced, each as (matrices, variants)
-    program: Staged | None  # from one value of each to `Rule.swept`
-    arguments: tuple[str, ...] = field(metadata={"static": True})  # all that it reads
-    following: tuple[str, ...] = field(metadata={"static": True})  # defaults, from the features
-    stuck: tuple[str, ...] = field(metadata={"static": True})  # the same, which cannot follow
+    numbers: dict[str, Any]  # the inputs that can be traced, each as (matrices, variants)
+    program: Staged | None  # takes one value of each of those, and returns `Rule.swept`
+    arguments: tuple[str, ...] = field(metadata={"static": True})  # the method's numeric ones
+    # The defaults that depend on the features: those that can follow new ones, and the others.
+    following: tuple[str, ...] = field(metadata={"static": True})
+    stuck: tuple[str, ...] = field(metadata={"static": True})
 
     @classmethod
     def of(
-        cls, method: Method, facts: Facts, used: list[dict[str, Any]], variants: slice, dtype: Any
+        cls,
+        method: Method,
+        facts: Facts,
+        used: list[dict[str, Any]],
+        variants: slice,
+        dtype: type[np.floating],
     ) -> Self:
-        """`used` has the inputs that it needed for each matrix, and `facts` are the first's."""
+        """`used` has the inputs that the recipe read for each matrix; `facts` are of the first."""
         count = np.prod([*map(len, method.sweep.values())], dtype=int)
         numbers = {
             name: np.array(
@@ -72,24 +78,26 @@ class Recipe:
 
 
 class _Trial:
-    """Runs a recipe with some of its inputs traced. It poses as the facts, to see their use."""
+    """Runs a recipe with some inputs traced, and stands in for the facts to see which it reads."""
 
-    def __init__(self, method: Method, facts: Facts, inputs: Mapping[str, Any], dtype: Any):
+    def __init__(
+        self, method: Method, facts: Facts, inputs: Mapping[str, Any], dtype: type[np.floating]
+    ):
         self._method, self._facts, self._inputs, self._dtype = method, facts, inputs, dtype
         self.reads_features = False
         self._plain = self._rule({})
         # A recipe that makes a new closure each time may hide anything in it.
-        self.reads_features |= not self._keeps_the_rest(self._rule({}))
+        self.reads_features |= not self._changes_only_swept(self._rule({}))
 
     def __getattr__(self, name: str) -> Any:
         self.reads_features |= name not in FEATURELESS_FACTS
         return getattr(self._facts, name)
 
     def staged(self, names: Collection[str]) -> Staged | None:
-        """None if the recipe needs a value of one, or puts one anywhere but in `Rule.swept`."""
+        """The recipe with `names` traced. None if it branches on one, or varies a shared part."""
 
         def swept(numbers: dict[str, Array]) -> dict[str, Any]:
-            if not self._keeps_the_rest(rule := self._rule(numbers)):
+            if not self._changes_only_swept(rule := self._rule(numbers)):
                 raise TypeError("A traced number reaches a part that the variants share.")
             return jax.tree.map(lambda x: jnp.asarray(x, self._dtype).reshape(()), rule.swept)
 
@@ -102,7 +110,7 @@ class _Trial:
     def _rule(self, numbers: dict[str, Array]) -> Rule:
         return self._method.recipe(Inputs(cast(Facts, self), {**self._inputs, **numbers}))
 
-    def _keeps_the_rest(self, rule: Rule) -> bool:
+    def _changes_only_swept(self, rule: Rule) -> bool:
         old, new = (
             jax.tree.leaves(x.with_swept(dict.fromkeys(x.swept))) for x in (self._plain, rule)
         )

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.engine import AnyArray
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Job, Place
 from tdjax.engine.keywords.equations import MAX_FEATURES, MAX_STATES, Basis, Equations
@@ -32,20 +33,21 @@ AGAIN = "call prepare again with the new value"
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Replaceable:
-    """Only structure is static, so plans that differ in their numbers share compiled code."""
+    """What `replaced` needs to put keywords into one job."""
 
     recipe: Recipe
-    positions: dict[str, Any]  # by swept number: where each variant lies in its sweep
+    positions: dict[str, AnyArray]  # by swept number: where each variant lies in its sweep
     equations: Equations | None  # None if θ* cannot be solved for again
-    bases: Basis | None  # by matrix, as are the next two; if a number moves θ*
+    # The next four have a first axis for the matrices.
+    bases: Basis | None  # of the features' span, if a number moves θ*
     dense: Any  # the features, if a number moves θ* and the job's are sparse
-    omega: Any  # if a default radius follows it
-    drawn: Any  # by matrix: the weights that a random θ_0 fills; None without features
+    omega: Any  # ω, if the default radius must follow new features
+    drawn: AnyArray | None  # which weights a random θ_0 fills; None without features
     method: str = field(metadata={"static": True})
     own: bool = field(metadata={"static": True})  # as in Method
     sweeps: tuple[tuple[str, int], ...] = field(metadata={"static": True})  # with their lengths
     movers: tuple[str, ...] = field(metadata={"static": True})  # the numbers that move θ*
-    # Keywords, each with the rest of a sentence that begins with the method's name.
+    # Each refused keyword, with the reason: the rest of a sentence that begins with the method.
     refusals: tuple[tuple[str, str], ...] = field(metadata={"static": True})
 
     @classmethod
@@ -100,11 +102,12 @@ class Replaceable:
 
 
 def _aim_of(solution: Solution) -> Solution:
+    """A gradient method has TD's fixed point, so TD's equations find it again."""
     return solution.td if isinstance(solution, SameRoot) else solution
 
 
 def _movers(variant: Method, facts: Facts, names: Collection[str]) -> tuple[str, ...]:
-    """Those of `names` that move its θ*. It tries values: equal solutions are one object."""
+    """The numbers in `names` that move θ*, found by trial: equal solutions are one object."""
     if variant.fixed_point:
         return tuple(named_by(variant.fixed_point, names))
 
@@ -140,8 +143,9 @@ def _require_solvable(
 
 
 def _fixed_point(
-    method: Method, facts: Facts, movers: tuple[str, ...], dtype: Any
+    method: Method, facts: Facts, movers: tuple[str, ...], dtype: type[np.floating]
 ) -> Staged | None:
+    """The user's `fixed_point`, traced as a function of the features and the `movers`."""
     if (function := method.fixed_point) is None:
         return None
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tdjax.engine import intervals, noise
+from tdjax.engine import AnyArray, intervals, noise
 from tdjax.engine.job import Job
 from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.engine.statistics import MeanShift
@@ -26,7 +26,10 @@ EVERY = ""  # the key of the flags that hold for every statistic
 def replaced(
     job: Job, replaceable: Replaceable, keywords: dict[str, Any], matrices: slice
 ) -> tuple[Job, Defined]:
-    """`matrices` are the job's, among the plan's."""
+    """The job with the keywords in place, and where each statistic still has a value.
+
+    `matrices` selects the job's own from a keyword that has all of the plan's matrices.
+    """
     theta0, phi = jax.tree.map(
         lambda x: x[matrices], (keywords.get("theta0"), keywords.get("features"))
     )
@@ -51,7 +54,7 @@ def replaced(
     return job, defined
 
 
-def _with_start(job: Job, drawn: Array | None, mean: Array, scale: Array | None) -> Job:
+def _with_start(job: Job, drawn: AnyArray | None, mean: Array, scale: Array | None) -> Job:
     if scale is not None and drawn is not None:
         kept = drawn | ~scale.any(axis=1, keepdims=True)  # A fixed start is taken as it is.
         mean, scale = mean * kept, scale * kept
@@ -60,7 +63,7 @@ def _with_start(job: Job, drawn: Array | None, mean: Array, scale: Array | None)
 
 
 def _lstd_resized(job: Job, phi: Array) -> Job:
-    """The weights that bring LSTD's features to one size become a number of each variant."""
+    """LSTD scales its features to one size. The new scales become a number of each variant."""
     rule, weight = job.shared.rule, jax.vmap(least_squares.size_weights)(abs(phi).max(axis=1))
     rule = replace(rule, algorithm=replace(rule.update, output=least_squares.SOLVED_WITH_WEIGHT))
     weight = jnp.repeat(weight[:, None], job.swept["scale"].shape[1], axis=1)
@@ -84,7 +87,7 @@ def _defaults(job: Job, replaceable: Replaceable, phi: Array) -> dict[str, Array
 def _aimed(
     job: Job, replaceable: Replaceable, phi: Array | None, movers: dict[str, Array]
 ) -> tuple[Job, Defined]:
-    """With its errors measured from the new θ*. `phi` is None if the features stay."""
+    """The job with its errors measured from the new θ*. `phi` is None if the features stay."""
     assert replaceable.equations
     shared, bases = job.shared, replaceable.bases
     if phi is None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+import numpy.typing as npt
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -36,26 +37,26 @@ class Devices(NamedTuple):
     def span_hosts(self) -> bool:
         return self.mesh is not None and self.mesh.is_multi_process
 
-    def position(self) -> Any:
-        """Of the device that is running, inside `map`."""
+    def position(self) -> jax.Array | int:
+        """The number of the device that is running, inside `map`."""
         return 0 if self.mesh is None else jax.lax.axis_index("runs")
 
     def put(self, tree: T, spec: PartitionSpec = COPIED) -> T:
-        """Every host passes the same arrays, and keeps only its own devices' share."""
+        """The arrays, ready for a call. Every host passes the same, and keeps its own share."""
         if self.mesh is None and platform() == "cpu":
             return jax.tree.map(lambda x: x if x.nbytes <= SMALL else jax.device_put(x), tree)
         if self.mesh is None:
             return jax.device_put(tree)
         sharding = NamedSharding(self.mesh, spec)
 
-        def placed(leaf: Any) -> jax.Array:
+        def placed(leaf: npt.ArrayLike) -> jax.Array:
             array = np.asarray(leaf)
             return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
         return jax.tree.map(placed, tree)
 
     def get(self, tree: T) -> T:
-        """Every host receives the whole of each array."""
+        """The arrays in NumPy. Every host receives the whole of each."""
         if self.span_hosts:
             return multihost_utils.process_allgather(tree, tiled=True)
         return jax.tree.map(np.asarray, tree)
@@ -67,7 +68,7 @@ class Devices(NamedTuple):
         specs: Any = {"in_specs": (COPIED, SPLIT), "out_specs": SPLIT}
         return jax.shard_map(function, mesh=self.mesh, check_vma=False, **specs)
 
-    def require_one_job(self, outline: Any) -> None:
+    def require_one_job(self, outline: object) -> None:
         """Hosts that differ would wait for each other for ever, or mix their runs."""
         digest = np.array([zlib.crc32(repr(outline).encode())], np.uint32)
         if self.span_hosts and (self.get(digest) != digest).any():
@@ -77,19 +78,19 @@ class Devices(NamedTuple):
             )
 
     def agreed(self, opinion: bool) -> bool:
-        """The first host's."""
+        """The first host's opinion, so that all hosts act alike."""
         if not self.span_hosts:
             return opinion
         return bool(multihost_utils.broadcast_one_to_all(np.int32(opinion)))
 
 
 class Lockstep(Workers):
-    """A team of one on each host. All make the same calls, so all halt after the same stretch."""
+    """One worker on each host. All make the same calls, so all halt after the same stretch."""
 
-    def work(self, seconds: float | None, rest: Callable[[], None]) -> bool:
+    def work(self, seconds: float | None, save: Callable[[], None]) -> bool:
         began, hosts = time.monotonic(), Devices.for_runs(jax.device_count())
         while self._do_stretch():
             if seconds is not None and hosts.agreed(time.monotonic() - began >= seconds):
-                rest()
+                save()
                 return False
         return True

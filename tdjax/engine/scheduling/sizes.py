@@ -32,16 +32,16 @@ def capacity(bytes_per_run: int, share: int, devices: int, idle_is_free: bool) -
 
 
 def task_runs(runs: int, workers: int, capacity: int) -> int:
-    """Whole rounds of the workers, so that all finish together, and whole tiles if it can."""
+    """The runs in a task: so many that all workers finish together, in whole tiles if possible."""
     even = _ceiling(runs, workers * _ceiling(runs, workers * capacity))
     return min(capacity, even + -even % (RUNS if even > RUNS else 4))
 
 
-def stretch_steps(job: Job, runs: int, remembered: int, engine: str) -> int:
-    """For so many runs on each device, whose learners each have so many numbers of memory."""
+def stretch_steps(job: Job, runs: int, memory: int, engine: str) -> int:
+    """The steps in one call, for `runs` on each device and `memory` numbers in each learner."""
     features, members = job.features, runs * job.learners
     dim = job.theta0.shape[1]
-    cost = dim + 4 + max(remembered, dim**2 * (job.poisson is not None))
+    cost = dim + 4 + max(memory, dim**2 * (job.poisson is not None))
     touches_all = job.shared.own.peaks or job.shared.rule.touches_all
     if job.shared.sparse_step and not touches_all:
         columns = features and features[0].columns

@@ -19,7 +19,7 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(cls, runner: Runner, runs: range) -> "Trial":
-        """Its shapes are the job's own, so the winner does not compile again."""
+        """Time the first steps, in the job's own shapes so that the winner compiles only once."""
         runner = replace(runner, timeline=runner.timeline.until(TRIAL_STEPS))
         runner.call(runs, -1, TRIAL_STEPS, None)
         began = time.perf_counter()
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
         return cls(records, time.perf_counter() - began)
 
     def agrees_with(self, other: "Trial") -> bool:
-        """In every run, to rounding."""
+        """Whether every run's values are the same, to rounding."""
 
         def close(ours: np.ndarray, theirs: np.ndarray) -> bool:
             tolerance = TOLERANCE.get(theirs.dtype.name, 0)
@@ -41,16 +41,12 @@ class Trial(NamedTuple):
 def after_trial(scan: Runner, runs: range) -> Runner:
     """The better runner for a job that `scan` can do."""
     first = runs[: scan.capacity]
-    if -(-len(runs) // len(first)) * int(scan.timeline.checkpoints[-1]) <= scan.stretch_steps(
-        len(first)
-    ):
+    calls = -(-len(runs) // len(first))
+    if calls * int(scan.timeline.checkpoints[-1]) <= scan.stretch_steps(len(first)):
         return scan  # So little work would not repay a second compilation.
     kernel = scan.with_engine("auto")
-    return (
-        kernel
-        if kernel.engine == "kernel" and scan.devices.agreed(_wins(kernel, scan, first))
-        else scan
-    )
+    wins = kernel.engine == "kernel" and scan.devices.agreed(_wins(kernel, scan, first))
+    return kernel if wins else scan
 
 
 def _wins(kernel: Runner, scan: Runner, runs: range) -> bool:

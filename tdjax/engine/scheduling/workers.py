@@ -27,34 +27,34 @@ class Workers:
         self._size, self._advance, self._workers = size, advance, workers
         self._lock, self._halt = threading.Lock(), threading.Event()
 
-    def work(self, seconds: float | None, rest: Callable[[], None]) -> bool:
-        """Whether all is done. If time is up first, or at Ctrl-C, it halts and calls `rest`."""
+    def work(self, seconds: float | None, save: Callable[[], None]) -> bool:
+        """Whether all is done. If time is up first, or at Ctrl-C, it halts and calls `save`."""
         self._halt.clear()
         deadline = math.inf if seconds is None else time.monotonic() + seconds
         interrupt = None
         with ThreadPoolExecutor(self._workers) as pool:
             try:
-                shifts = [pool.submit(self._shift, deadline) for _ in range(self._workers)]
+                threads = [pool.submit(self._work_until, deadline) for _ in range(self._workers)]
                 try:
-                    wait(shifts, return_when=FIRST_EXCEPTION)
+                    wait(threads, return_when=FIRST_EXCEPTION)
                 except KeyboardInterrupt as error:
                     interrupt = error
             finally:
                 self._halt.set()
-        for shift in shifts:
-            shift.result()
+        for thread in threads:
+            thread.result()
         if interrupt or self.tasks:
-            rest()
+            save()
         if interrupt:
             raise interrupt
         return not self.tasks
 
-    def _shift(self, deadline: float) -> None:
+    def _work_until(self, deadline: float) -> None:
         while self._do_stretch() and time.monotonic() < deadline and not self._halt.is_set():
             pass
 
     def _do_stretch(self) -> bool:
-        """Whether there was one. Begun tasks come first, and the others take turns."""
+        """Advance one task; False if none is left. Begun tasks go first, the rest in turn."""
         with self._lock:
             if not self.tasks:
                 return False

@@ -24,8 +24,8 @@ class BatchMark(NamedTuple):
 
 class Batches(NamedTuple):
     times: np.ndarray  # at which some batch ends
-    slot: np.ndarray  # for each of those
-    ends: np.ndarray  # (checkpoints, batches): slots
+    slot: np.ndarray  # that takes the sum at each of those times
+    ends: np.ndarray  # (checkpoints, batches): the slot of each batch's end
     lengths: np.ndarray  # by checkpoint
     slots: int
 
@@ -46,13 +46,14 @@ class Batches(NamedTuple):
         return self.ends.shape[1]
 
     def marks(self, times: np.ndarray, row: np.ndarray) -> BatchMark:
-        """`row` is the checkpoint at each time, or −1."""
+        """The marks of the stops at `times`. `row` has the checkpoint at each, or −1."""
         nearest = np.searchsorted(self.times, times).clip(max=len(self.times) - 1)
         slot = np.where(self.times[nearest] == times, self.slot[nearest], UNUSED).astype(np.uint32)
         return BatchMark(slot, self.ends[row], Clock.at(self.lengths[row]))
 
 
 def _reused_slots(times: np.ndarray, needed_until: np.ndarray) -> np.ndarray:
+    """A slot for each time: one whose sum is no longer needed, or else a new one."""
     slots, held = [], list[tuple[int, int]]()
     for time, until in zip(times.tolist(), needed_until.tolist(), strict=True):
         is_free = held and held[0][0] < time

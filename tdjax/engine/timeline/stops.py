@@ -1,10 +1,11 @@
 """Where a run pauses: at checkpoints, where a tail average starts, and where a batch ends."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 
+from tdjax.engine.arguments import Checkpoints
 from tdjax.engine.timeline.batches import Batches, BatchMark
 from tdjax.engine.timeline.windows import Segments, WindowMark
 from tdjax.kernel.loop import Stops
@@ -24,6 +25,8 @@ class Marks(NamedTuple):
 
 
 class Timeline(NamedTuple):
+    """All the stops of a job, on the host."""
+
     checkpoints: np.ndarray
     rows: int  # of records to compile for, so that a short horizon compiles nothing
     windows: Segments | None  # of a tail average
@@ -37,7 +40,7 @@ class Timeline(NamedTuple):
         return cls(checkpoints, max(rows, len(checkpoints)), windows, batches)
 
     def until(self, steps: int) -> "Timeline":
-        """With one checkpoint, and the same shapes."""
+        """A timeline with one checkpoint, at `steps`, that needs no other compiled code."""
         only, batches = np.array([steps]), self.batches
         if batches is not None:
             batches = Batches.of(only, 0, batches.number)._replace(slots=batches.slots)
@@ -48,7 +51,7 @@ class Timeline(NamedTuple):
         return slice(*np.searchsorted(self.checkpoints, [after, until], "right").tolist())
 
     def stops(self, after: int, until: int) -> Stops:
-        """The same stretch's. Idle ones fill them up to a size that does not depend on it."""
+        """The stops in (`after`, `until`], padded with idle ones so that every call has as many."""
         checkpoints, start = self.checkpoints, max(after, 0)
         windows, batches = self.windows, self.batches
         openings = windows.openings if windows else checkpoints[:0]
@@ -68,7 +71,7 @@ class Timeline(NamedTuple):
         return Stops(steps, np.pad(row, spare, constant_values=-1).astype(np.int32), marks)
 
 
-def checkpoint_steps(checkpoints: Any, steps: int) -> np.ndarray:
+def checkpoint_steps(checkpoints: Checkpoints, steps: int) -> np.ndarray:
     """Sorted steps that end at `steps`: at most so many, log-spaced, or the ones listed."""
     if np.ndim(checkpoints) == 0:
         count = min(whole("checkpoints", checkpoints, most=MAX_CHECKPOINTS), steps)
@@ -77,7 +80,7 @@ def checkpoint_steps(checkpoints: Any, steps: int) -> np.ndarray:
         # Early ones would round to the same step, so they follow each other instead.
         index = np.arange(count)
         return np.maximum.accumulate(spaced - index) + index
-    if np.ndim(checkpoints) > 1 or not 0 < len(checkpoints) <= MAX_CHECKPOINTS:
+    if np.ndim(checkpoints) > 1 or not 0 < np.size(checkpoints) <= MAX_CHECKPOINTS:
         raise InputError(
             f"checkpoints: found shape {np.shape(checkpoints)}. Pass a count, or a list of 1 to "
             f"{MAX_CHECKPOINTS:,} steps."

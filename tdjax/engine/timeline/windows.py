@@ -20,18 +20,18 @@ LEAST_SLOTS = 16  # so that most horizons share their compiled code
 class WindowMark(NamedTuple):
     """What happens to the windows at a stop."""
 
-    opens: Any
-    turns: Any
+    opens: Any  # whether a segment begins
+    turns: Any  # whether the queue turns
     oldest: Any  # the first segment of the window that ends here
     newest: Any  # the segment that is under way
 
 
 class Segments(NamedTuple):
-    """Worked out on the host."""
+    """Where the segments begin and the queue turns, worked out on the host."""
 
     openings: np.ndarray  # the step at which each segment begins
-    oldest: np.ndarray  # by checkpoint, as is the next
-    turns: np.ndarray
+    oldest: np.ndarray  # by checkpoint: the first segment of its window
+    turns: np.ndarray  # by checkpoint: whether the queue turns there
     slots: int
 
     @classmethod
@@ -46,7 +46,7 @@ class Segments(NamedTuple):
         return cls(openings, oldest, turns, max(slots, LEAST_SLOTS))
 
     def marks(self, times: np.ndarray, row: np.ndarray) -> WindowMark:
-        """`row` is the checkpoint at each time, or −1."""
+        """The marks of the stops at `times`. `row` has the checkpoint at each, or −1."""
         newest = np.searchsorted(self.openings, times, "right") - 1
         opens, turns = self.openings[newest] == times, self.turns[row] & (row >= 0)
         return WindowMark(
@@ -55,7 +55,7 @@ class Segments(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """A segment is one vector: Σ w θ, followed by Σ w."""
+    """The queue that one run keeps. A segment is one vector: Σ w θ, followed by Σ w."""
 
     ring: Array  # of segments; before the pivot, each holds its sum with those up to the pivot
     newer: Sum  # of the finished segments since the pivot
@@ -66,7 +66,7 @@ class Windows(NamedTuple):
         return cls(ring, Sum.of(ring[0]))
 
     def opened(self, mark: WindowMark, sums: tuple[Array, Array]) -> "Windows":
-        """`sums` are those of the segment that ends here."""
+        """With a new segment begun. `sums` are those of the segment that ends here."""
         segment, slots = jnp.append(*sums), len(self.ring)
         ring = self.ring.at[(mark.newest - 1) % slots].set(segment).at[mark.newest % slots].set(0)
         return Windows(ring, self.newer.plus(segment))
@@ -85,6 +85,6 @@ class Windows(NamedTuple):
         return when(mark.turns, turn, self)
 
     def sums(self, mark: WindowMark, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Of the window that ends here, given those of the segment that is under way."""
+        """Σ w θ and Σ w of the window that ends here, given those of the segment under way."""
         finished = self.ring[mark.oldest % len(self.ring)] + self.newer.value
         return finished[:-1] + sums[0], finished[-1] + sums[1]
