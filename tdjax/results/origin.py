@@ -203,6 +203,8 @@ def _same(a: object, b: object) -> bool:
     """Whether nested lists of words, numbers and arrays are equal, but for rounding."""
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, float) and isinstance(b, float) and a == b:  # A long sweep has many.
+        return True
     if isinstance(a, np.ndarray | float) and isinstance(b, np.ndarray | float):
         slack = ROUNDING * (np.asarray(a).dtype.kind == "f")
         return np.shape(a) == np.shape(b) and np.allclose(a, b, slack, atol=0, equal_nan=True)

@@ -63,6 +63,7 @@ def figure(draw: Callable[P, Axes]) -> Callable[P, Axes]:
         context.run(_LEGEND.set, wants_legend)
         context.run(_TEX.set, bool(options.get("tex")))
         ax = context.run(draw, *arguments, **options)
+        ax.autoscale_view()  # once, to all that `curves.follow` was given
         if not wants_legend and (box := ax.get_legend()):
             box.remove()
         return ax

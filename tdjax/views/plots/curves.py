@@ -60,7 +60,6 @@ def follow(ax: Axes, values: ArrayLike, ceiling: float = LARGEST, axis: str = "y
     if getattr(ax, f"get_{axis}scale")() == "log":
         kept &= values > 0
     ax.update_datalim(np.c_[values[kept], values[kept]], axis == "x", axis == "y")
-    ax.autoscale_view()
 
 
 def drawable(ax: Axes, values: ArrayLike, ceiling: float, axis: str = "y") -> np.ndarray:
