@@ -29,6 +29,8 @@ class Result(BaseResult):
 
     An estimate is a Dataset of `estimate`, `lower` and `upper`, by step and swept dimension. Its
     `diverged` coordinate counts the runs that overflowed, each of which counts as +inf.
+
+    Printed, it shows the last step's quantiles, what is left out and whether the theorem covers it.
     """
 
     def sel(self, **labels: ArrayLike) -> "Result":

@@ -1,14 +1,13 @@
 """The one number of θ that a figure follows: a coordinate, or its product with a vector."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import direction_of, whole
 
 
-def chosen(dim: int, direction: Any, coordinate: int | None) -> tuple[np.ndarray, str]:
+def chosen(dim: int, direction: ArrayLike | None, coordinate: int | None) -> tuple[np.ndarray, str]:
     """The vector, and the words for it. By default it picks the first coordinate."""
     if direction is None:
         index = whole("coordinate", 0 if coordinate is None else coordinate, least=0, most=dim - 1)

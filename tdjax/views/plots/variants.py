@@ -113,9 +113,9 @@ class Variant:
             return None
         if (c := method.arguments["c"]) <= least or self.theta0_scale is not None:
             return None
-        options: dict[str, Any] = {"tau": method.arguments.get("tau"), "theta0": self.theta0}
+        tau, without_tau = method.arguments.get("tau"), method.name != "single_stepsize"
         return certify(
-            facts.mrp, facts.phi, c, without_tau=method.name != "single_stepsize", **options
+            facts.mrp, facts.phi, c, tau=tau, theta0=self.theta0, without_tau=without_tau
         )
 
     @property

@@ -1,7 +1,6 @@
 """One run at every step, beside the typical one."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -76,7 +75,7 @@ def replay(
     title = add_to_legend(ax, shown)
     name = f"run {runs[0]}" + ", the worst" * (run is None)
     canvas.key(ax, name if len(set(runs)) == 1 else "the worst run of each", lw=1)
-    typical: dict[str, Any] = {"ls": (0, (4, 1.5)), "lw": 1, "alpha": 0.7}
+    typical: Style = {"ls": (0, (4, 1.5)), "lw": 1, "alpha": 0.7}
     canvas.key(ax, "median of the largest norm" if is_norm else "median", **typical)
     for variant, path in zip(shown, paths, strict=True):
         style: Style = {"color": variant.colour, "lw": 1}
