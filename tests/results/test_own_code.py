@@ -1,5 +1,6 @@
 """A user's step, fixed point, statistics and random start: their identity, files and estimates."""
 
+import json
 import os
 import subprocess
 import sys
@@ -14,8 +15,9 @@ import tdjax
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.scheduling.runner import Runner
-from tdjax.results import room
+from tdjax.results import rates, room
 from tdjax.results.exact import Exact
+from tdjax.results.files import origins
 from tdjax.results.origin import Origin
 from tdjax.simulation import hosts, journal
 from tests.oracles import PHI, small_mrp
@@ -148,10 +150,19 @@ def test_a_loaded_result_has_all_but_the_code(result, tmp_path):
     assert loaded.slope().estimate.identical(result.slope().estimate)
     with pytest.raises(ValueError, match="stores no code"):  # and is not taken for methods.td
         loaded.replay(0)
+    with pytest.raises(ValueError, match=r"is not TD\(0\)"):  # which no code would change
+        loaded.worst_ratio(0.5)
     with pytest.raises(ValueError, match="differs in statistics"):
         simulate(sign=-1.0, out=file)
     merged = tdjax.merge([file, simulate(first_run=200)])
     assert merged.runs == 400 and merged.origin.has_code
+
+
+def test_a_loaded_built_in_method_has_its_stepsizes_beside_a_custom_one():
+    header, groups = origins.stored(origin(method=[mine(), methods.td(0.25)]))
+    loaded = origins.restored(json.loads(json.dumps(header)) | {"format": 2}, groups.get).experiment
+    *custom, built_in = rates.stepsize_totals(loaded)[0, 0]
+    assert np.isnan(custom).all() and built_in == pytest.approx(0.25 * loaded.checkpoints)
 
 
 def test_a_file_keeps_each_given_fixed_point(result, tmp_path):

@@ -7,9 +7,9 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import h5netcdf
 import h5py
@@ -115,20 +115,10 @@ def reading(file: Path) -> Iterator[tuple[Header, GroupReader]]:
     """The header with its `format`, and a function that loads a group."""
     if not file.is_file():
         raise InputError(f"{file} is not a file. Pass one that save or out=... wrote.")
-    with ExitStack() as stack:
-        stream = stack.enter_context(file.open("rb"))  # once, as a running job may replace the file
-        with _blaming(file, Foreign):
-            opened = stack.enter_context(h5netcdf.File(stream, decode_vlen_strings=True))
-            stamp = dict(opened.attrs)
-            found = int(stamp["tdjax_format"])
-        if found > FORMAT:
-            raise InputError(
-                f"{file} is in format {found}, and this tdjax reads up to format {FORMAT}. "
-                "Upgrade tdjax."
-            )
+    with file.open("rb") as stream:  # One handle, as a running job may replace the file.
+        header = _header(file, stream)
         with _blaming(file):
-            if zlib.crc32(stamp["tdjax"].encode()) != stamp["tdjax_crc32"]:
-                raise OSError("its header fails its checksum")
+            opened = h5netcdf.File(stream, decode_vlen_strings=True)
 
         def group(name: str) -> xr.Dataset:
             with _blaming(file):
@@ -137,7 +127,23 @@ def reading(file: Path) -> Iterator[tuple[Header, GroupReader]]:
             loaded.attrs = {}
             return loaded
 
-        yield json.loads(stamp["tdjax"]) | {"format": found}, group
+        with opened:
+            yield header, group
+
+
+def _header(file: Path, stream: BinaryIO) -> Header:
+    with _blaming(file, Foreign), h5py.File(stream) as opened:
+        stamp = dict(opened.attrs)
+        found = int(stamp["tdjax_format"].item())
+    if found > FORMAT:
+        raise InputError(
+            f"{file} is in format {found}, and this tdjax reads up to format {FORMAT}. "
+            "Upgrade tdjax."
+        )
+    with _blaming(file):
+        if zlib.crc32(stamp["tdjax"].encode()) != stamp["tdjax_crc32"]:
+            raise OSError("its header fails its checksum")
+    return json.loads(stamp["tdjax"]) | {"format": found}
 
 
 @contextmanager
