@@ -139,7 +139,7 @@ class Walk:
         matrix = (sparse.diags_array(np.append(leak, 1)) - moves) * visits / visits[:, None]
         columns = np.pad(inflow.reshape(n, -1), ((0, 1), (0, 0))) / visits[:, None]
         y = np.zeros_like(columns)
-        y[free] = linear.solve_many(linear.block(matrix.tocsr(), free), columns[free], "mrp")
+        y[free] = linear.solve(linear.block(matrix.tocsr(), free), columns[free], "mrp")
         return (visits[:, None] * y)[:n].reshape(inflow.shape)
 
 

@@ -82,14 +82,18 @@ def test_dependences_among_common_states_and_among_rare_ones(seed):
     np.testing.assert_allclose(facts.phi @ facts.theta_star, mrp.value, atol=1e-8)
 
 
-def test_hashed_features_that_outnumber_the_states_fit_the_values_with_the_shortest_weights():
-    mrp, rng = chains.garnet(300), np.random.default_rng(0)
-    places = np.repeat(np.arange(300), 40), rng.integers(0, 6000, 12_000)
-    phi = sparse.csr_array((np.ones(12_000), places), shape=(300, 6000))
+def test_hashed_features_that_outnumber_the_states_fit_the_values_with_least_norm(monkeypatch):
+    # Limits are scaled down with the features: `error` takes a minute to factorise 6,000.
+    monkeypatch.setattr("tdjax.problem.algebra.span.MAX_DENSIFIED", 500)
+    monkeypatch.setattr("tdjax.problem.algebra.gram.ALWAYS_FORMED", 0)
+    monkeypatch.setattr(linear, "DENSE_SIZE", 150)
+    mrp, rng = chains.garnet(30), np.random.default_rng(0)
+    places = np.repeat(np.arange(30), 40), rng.integers(0, 600, 1200)
+    phi = sparse.csr_array((np.ones(1200), places), shape=(30, 600))
     facts = analyze(mrp, phi)
     shortest = phi.T @ np.linalg.solve((phi @ phi.T).toarray(), mrp.value)
     np.testing.assert_allclose(facts.exact_weights, shortest, atol=1e-10)
     for solution in solutions.td(facts), solutions.emphatic(facts, 0):
         np.testing.assert_allclose(solution.theta_star, shortest, atol=1e-10)
         assert error(solution, "true_error", shortest) < 1e-20
-    assert analyze(mrp, phi[[0, *range(299)]]).exact_weights is None  # Two states look alike.
+    assert analyze(mrp, phi[[0, *range(29)]]).exact_weights is None  # Two states look alike.

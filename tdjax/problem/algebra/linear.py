@@ -14,26 +14,23 @@ DENSE_SIZE = 1_500
 
 
 def solve(matrix: Product, rhs: np.ndarray, name: str) -> np.ndarray:
-    return solver(matrix, name)(rhs)
+    """x with `matrix` x = rhs, for one column or many. The diagonal must be > 0."""
+    return solver(matrix, name, guess=not isinstance(matrix, Gram))(rhs)
 
 
-def solve_many(matrix: Product, columns: np.ndarray, name: str) -> np.ndarray:
-    """As `solve`, but quicker for hundreds of columns."""
-    if is_dense(matrix):
-        return solve(matrix, columns, name)
-    diagonal = matrix.diagonal()
-    system = SparseSystem(matrix, sparse.diags_array(1 / diagonal), name)
-    return np.transpose([system.solve(x, system.guess(x)) for x in columns.T / diagonal])
-
-
-def solver(matrix: Product, name: str) -> Callable[[np.ndarray], np.ndarray]:
-    """A function that solves `matrix` x = rhs, for one column or many. The diagonal must be > 0."""
+def solver(matrix: Product, name: str, guess: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+    """`solve` as a function of rhs. A `guess` speeds it up unless `matrix` is nearly singular."""
     diagonal = matrix.diagonal()
     if is_dense(matrix):
         rows = dense(matrix) / diagonal[:, None]
         return lambda rhs: np.linalg.solve(rows, (rhs.T / diagonal).T)
     system = SparseSystem(matrix, sparse.diags_array(1 / diagonal), name)
-    return lambda rhs: np.apply_along_axis(lambda x: system.solve(x / diagonal), 0, rhs)
+
+    def one_column(rhs: np.ndarray) -> np.ndarray:
+        rhs = rhs / diagonal
+        return system.solve(rhs, system.guess(rhs) if guess else None)
+
+    return lambda rhs: np.apply_along_axis(one_column, 0, rhs)
 
 
 def is_dense(matrix: Product) -> bool:

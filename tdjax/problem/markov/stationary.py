@@ -113,8 +113,8 @@ def _blocks(jumps: sparse.csr_array) -> np.ndarray:
     strong = jumps.copy()
     strong.data[strong.data < WEAK * likeliest] = 0
     strong.eliminate_zeros()
-    blocks, block = csgraph.connected_components(strong, directed=False)
-    return block if blocks <= DENSE_STATES else np.zeros_like(block)
+    n_blocks, block = csgraph.connected_components(strong, directed=False)
+    return block if n_blocks <= DENSE_STATES else np.zeros_like(block)
 
 
 def _rebalance(law: np.ndarray, jumps: sparse.csr_array, block: np.ndarray) -> np.ndarray:

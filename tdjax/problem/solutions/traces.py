@@ -29,7 +29,7 @@ def equations(
     factorise = len(rows) <= STATES_PER_FEATURE * rows.shape[1] and len(rows) ** 2 <= MAX_FILLED
 
     def solve(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-        return linear.solve_many(matrix.toarray() if factorise else matrix, columns, "lam")
+        return linear.solve(matrix.toarray() if factorise else matrix, columns, "lam")
 
     bellman, identity = linear.block(bellman, visited), sparse.eye_array(len(rows), format="csr")
     return projected_equations(
