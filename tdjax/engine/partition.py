@@ -40,10 +40,7 @@ def places_of(experiment: Experiment) -> Iterator[Place]:
             variant_kinds = [[*map(id, solutions)] for solutions in by_variant]
             groups = [*_spans(variants, variant_kinds)]
         else:
-            matrix_kinds = [
-                (len(theta), _unswept(rule), jax.tree.structure(rule.swept))
-                for theta, rule in zip(experiment.theta0[chain], rules, strict=True)
-            ]
+            matrix_kinds = [_kind(experiment, chain, method, k) for k in range(len(rules))]
             groups = [variants]
         for matrices, group in product(_spans(range(len(rules)), matrix_kinds), groups):
             yield Place(chain, matrices, group)
@@ -54,15 +51,33 @@ def jobs_of(
 ) -> Iterator[tuple[Place, Job, Timeline]]:
     """The job and its timeline at each of `places`: by default all those of `places_of`."""
     aim = cache(partial(_aim, experiment))  # Methods with one fixed point share its forms.
-    for place in places_of(experiment) if places is None else places:
-        with one_blas_thread():
-            job, timeline = _job(experiment, place, aim)
-        yield place, job, timeline
+
+    def kind(place: Place) -> tuple:
+        method, _ = experiment.method_at(place.variants)
+        return _kind(experiment, place.chain, method, place.matrices.start), _is_few(place)
+
+    for _, (first, *others) in groupby(places_of(experiment) if places is None else places, kind):
+        shared, timeline = _shared(experiment, first)
+        for place in first, *others:
+            with one_blas_thread():
+                job = _job(experiment, place, shared, aim)
+            yield place, job, timeline
+
+
+def _kind(experiment: Experiment, chain: int, method: int, matrix: int) -> tuple:
+    """What two matrices must agree in, to share their compiled code and a `Shared`."""
+    rule, dim = experiment.rules[chain][method][matrix], len(experiment.theta0[chain][matrix])
+    return chain, method, dim, _unswept(rule), jax.tree.structure(rule.swept)
+
+
+def _is_few(place: Place) -> bool:
+    """Whether the kernel will put runs side by side in a register, and not matrices or variants."""
+    return len(place.matrices) * len(place.variants) <= 4
 
 
 def _job(
-    experiment: Experiment, place: Place, aim: Callable[[Solution, bool], Aim]
-) -> tuple[Job, Timeline]:
+    experiment: Experiment, place: Place, shared: Shared, aim: Callable[[Solution, bool], Aim]
+) -> Job:
     (chain, matrices, variants), (index, own) = place.slices, experiment.method_at(place.variants)
     method, is_sparse = experiment.methods[index], _is_sparse(experiment, chain, index)
     facts, rules = experiment.facts[chain][matrices], experiment.rules[chain][index][matrices]
@@ -80,42 +95,41 @@ def _job(
     def swept(rule: Rule) -> Tree:
         return jax.tree.map(lambda x: np.full(len(rule.scale), x, float)[own], rule.swept)
 
-    rule = rules[0].staged(len(theta0[0]), experiment.steps, experiment.dtype)
-    times, options = experiment.checkpoints, experiment.intervals
-    batches = options and Batches.of(times, options.burn_in, options.batches)
-    timeline = Timeline.of(times, experiment.stops, rule.average == "tail", batches)
-    job = Job(
-        shared=_shared(experiment, place, rule, timeline, is_sparse),
+    return Job(
+        shared=shared,
         features=stacked(
             _table(x.phi, is_sparse) if method.takes_features else None for x in facts
         ),
         theta0=stacked(theta0),
         theta0_scale=stacked(scales[chain][matrices]) if scales else None,
-        mean_shift=stacked(map(MeanShift.of, facts)) if rule.adjust_mean else None,
+        mean_shift=stacked(map(MeanShift.of, facts)) if shared.rule.adjust_mean else None,
         poisson=stacked(Poisson.of(each, iid) for each in facts) if has_proof else None,
         matrix_aim=aims(row[0] for row in solutions) if one_aim else None,
         variant_aim=None if one_aim else stacked(map(aims, solutions)),
         swept=stacked(map(swept, rules)),
-        time=Time.at(0, rule),
+        time=Time.at(0, shared.rule),
     )
-    return job, timeline
 
 
-def _shared(
-    experiment: Experiment, place: Place, rule: Rule, timeline: Timeline, is_sparse: bool
-) -> Shared:
-    (index, _), mrp = experiment.method_at(place.variants), experiment.mrps[place.chain]
-    method, iid, dtype = experiment.methods[index], experiment.sampling == "iid", experiment.dtype
+def _shared(experiment: Experiment, place: Place) -> tuple[Shared, Timeline]:
+    chain, matrix = place.chain, place.matrices.start
+    index, _ = experiment.method_at(place.variants)
+    mrp, method = experiment.mrps[chain], experiment.methods[index]
+    dim, dtype = len(experiment.theta0[chain][matrix]), experiment.dtype
+    rule = experiment.rules[chain][index][matrix].staged(dim, experiment.steps, dtype)
+    times, options = experiment.checkpoints, experiment.intervals
+    batches = options and Batches.of(times, options.burn_in, options.batches)
+    timeline = Timeline.of(times, experiment.stops, rule.average == "tail", batches)
+
+    is_sparse, iid = _is_sparse(experiment, chain, index), experiment.sampling == "iid"
     reads = rule.update.reads | ({"action", "ratio"} if "path" in experiment.record else set())
     available = np.ones((mrp.n_states, 1), bool) if mrp.available is None else mrp.available
     # Carrying φ pays only where the kernel would have to transpose its rows twice.
-    dim = len(experiment.theta0[place.chain][place.matrices.start])
-    few = dim <= MOST_ACROSS and len(place.matrices) * len(place.variants) <= 4
-    options, batches = experiment.intervals, timeline.batches
+    few = dim <= MOST_ACROSS and _is_few(place)
     is_random = experiment.theta0_scale is not None
-    return Shared(
+    shared = Shared(
         sampler=Sampler.of(mrp, iid, dtype, reads),
-        start=Law.of_vector(experiment.start_laws[place.chain]),
+        start=Law.of_vector(experiment.start_laws[chain]),
         rule=_unswept(rule),
         own=experiment.staged_own[dim],
         available=available if "next_actions" in reads else None,
@@ -125,9 +139,10 @@ def _shared(
         iterates=method.iterates,
         has_sup_norm="sup_norm" in experiment.statistics,
         slots=timeline.windows.slots if timeline.windows else 0,
-        sparse_step=is_sparse and _steps_sparsely(experiment, place.chain, index),
+        sparse_step=is_sparse and _steps_sparsely(experiment, chain, index),
         carries_phi=few and method.takes_features and not (is_sparse or iid),
     )
+    return shared, timeline
 
 
 def _is_sparse(experiment: Experiment, chain: int, method: int) -> bool:
