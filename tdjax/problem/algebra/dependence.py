@@ -46,8 +46,10 @@ def _null_basis(cosines: np.ndarray) -> np.ndarray:
     null = np.zeros((len(values), nullity))
     if nullity:
         # The other columns must get an exact 0: in small units their rounding would be large.
-        share = np.linalg.norm(np.linalg.eigh(cosines)[1][:, :nullity], axis=1)
-        involved = share > ROUNDING * values[-1] / values[nullity]
+        found = np.linalg.eigh(cosines)[1][:, :nullity]
+        involved = np.linalg.norm(found, axis=1) > ROUNDING * values[-1] / values[nullity]
+        if involved.all():
+            return found
         null[involved] = np.linalg.eigh(linear.block(cosines, involved))[1][:, :nullity]
     return null
 
