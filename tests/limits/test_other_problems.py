@@ -87,6 +87,7 @@ def test_the_solvers_of_large_chains_agree_with_dense_ones(monkeypatch):
     dense = parts()
     monkeypatch.setattr(linear, "DENSE_SIZE", 100)
     monkeypatch.setattr("tdjax.problem.algebra.sparse_system.QUICK_LU_WORK", 0)
+    monkeypatch.setattr("tdjax.limits.walk.BATCH_ENTRIES", 200)  # several, and a last part
     monkeypatch.setattr("tdjax.limits.stationary.FEW_UNKNOWNS", 2)
     assert_allclose(parts(), dense, rtol=1e-8)
 

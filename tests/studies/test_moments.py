@@ -7,7 +7,7 @@ import pytest
 
 import tdjax
 from tdjax import methods
-from tdjax.studies.moments import moments
+from tdjax.studies.moments import moments, recursion
 from tests import oracles
 from tests.oracles import PHI, REWARDS, P
 from tests.problem.solutions.models import ring
@@ -48,7 +48,10 @@ def test_every_average_against_enumeration(average, thin):
 
 
 @pytest.mark.parametrize("sampling", ["markov", "iid"])
-def test_episodes_random_rewards_and_shrinkage_against_enumeration(sampling):
+def test_episodes_random_rewards_and_shrinkage_against_enumeration(sampling, monkeypatch):
+    """In batches of two outcomes, of which the last is filled up."""
+    monkeypatch.setattr(recursion, "CPU_BATCH_ENTRIES", 0)
+    monkeypatch.setattr(recursion, "LEAST_BATCH", 2)
     rows = [
         (0, 1, 0.3, 1, 1),
         (0, 1, 0.2, -4, 1),
@@ -260,6 +263,26 @@ def test_each_implicit_stepsize_is_measured_from_its_own_root():
 
 def own(step, **options):
     return methods.custom(lambda theta, m, z, eta: (eta * step(theta, z), m), 0.1, **options)
+
+
+def test_a_step_may_be_nan_where_no_run_goes():
+    """The terminal state's features are 0, and the others have length 1."""
+    walk = tdjax.MRP([[0.5, 0.3, 0.2], [0.6, 0.4, 0], [0, 0, 0]], [1, -2, 0], 0.9, episodic=True)
+    normalised = own(
+        lambda theta, z: (
+            (z.reward + (z.discount * z.next_phi - z.phi) @ theta) * z.phi / z.phi.sum()
+        ),
+        fixed_point="td",
+    )
+    found = moments(walk, np.eye(3, 2), [normalised, methods.td(0.1)], steps=5).potential
+    assert np.isfinite(found).all()
+    np.testing.assert_allclose(*found)
+
+
+def test_a_step_is_checked_for_each_size_of_theta():
+    method = own(lambda theta, z: z.phi - theta ** (len(theta) - 1))
+    with pytest.raises(ValueError, match="affine in θ"):
+        moments(MRP, {"two": PHI, "three": np.eye(3)}, method, steps=5)
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def _moved(
         """L applied to each row."""
         return jax.vmap(lambda e: jnp.append(0.0, homogeneous(partial(increment, z), e)))(rows)
 
-    def along(z: Transition, p: AnyArray, ee: Array, ye: Array) -> tuple[AnyArray, AnyArray]:
+    def along(z: Transition, p: AnyArray, ee: Array, ye: Array) -> tuple[Array, Array]:
         def moved(rows: Array) -> Array:
             return rows + change(z, rows)
 
@@ -136,7 +136,9 @@ def _moved(
         after = moved(moved(ee).T)
         if chain.noise is not None:
             after += chain.noise * per_reward(per_reward(ee).T)
-        return p * after, p * moved(ye)
+        # A user's step may be NaN in a state that no run is in, such as a terminal one.
+        occupied = ee[0, 0] > 0
+        return jnp.where(occupied, p * after, 0), jnp.where(occupied, p * moved(ye), 0)
 
     def add(sums: list[Array], edges: Edges) -> tuple[list[Array], None]:
         carried = jax.vmap(along)(
