@@ -55,12 +55,14 @@ def _level(search: Search, delta: float, budget: Budget) -> Answer:
     def is_settled(evidence: Evidence, limits: Interval) -> bool:
         """On one value of the statistic, whose own tail then needs no more precision."""
         slack = search.event.rounding(limits.estimate)
-        if not limits.upper - limits.lower <= 2 * slack:
+        if not limits.estimate - limits.lower <= 2 * slack:
             return False
         sides = _just_below(limits.estimate - slack), limits.estimate + slack
         below, above = (evidence.weigh(level).answer for level in sides)
         # Twice the usual margins, since the question is asked again after each round.
-        return 2 * above.upper - above.estimate <= delta < 2 * below.lower - below.estimate
+        tight = limits.upper - limits.lower <= 2 * slack
+        is_top = above.estimate == 0 or (tight and 2 * above.upper - above.estimate <= delta)
+        return is_top and delta < 2 * below.lower - below.estimate
 
     def watch(evidence: Evidence) -> list[float]:
         limits = evidence.level(delta, least)

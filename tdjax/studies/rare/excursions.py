@@ -10,7 +10,7 @@ import numpy as np
 
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.grid import attention
-from tdjax.studies.rare.visits import Visits, affordable, sum_up_to, transitions
+from tdjax.studies.rare.visits import Visits, affordable, sum_up_to, transitions, update_sizes
 
 PER_RUN = 1.5
 AT_THE_START = 0.1  # the chance of one at tick 0, since some routes are open only then
@@ -33,7 +33,7 @@ class Excursions(NamedTuple):
             return cls(np.zeros(event.steps + 1), probability, np.ones(len(source)))
         # The goal with the k-th largest effect on θ is chosen in proportion to 1/k.
         share = np.zeros(len(source))
-        share[goals] = 1 / sum_up_to(-_effect(event)[goals], np.ones(goals.sum()))
+        share[goals] = 1 / sum_up_to(-update_sizes(event)[goals], np.ones(goals.sum()))
         prize = np.divide(share, visits.edge, out=np.zeros(len(source)), where=goals)
 
         # A state's worth is the prizes expected from it, discounted over the length of a journey.
@@ -48,17 +48,6 @@ class Excursions(NamedTuple):
         arrival = np.divide((1 - ONWARD) * prize, pull, out=np.ones(len(source)), where=pull > 0)
         departure = np.r_[AT_THE_START, np.minimum(PER_RUN * attention(event), 0.2)]
         return cls(drawable(departure), q, drawable(arrival))
-
-
-def _effect(event: Event) -> np.ndarray:
-    """By edge: the size of its update, at θ_0 and at θ*; or, if that is unknown, its pay."""
-    *_, reward, discount, ratio, _, left, entered = event.edges
-    if not event.modelled:
-        return abs(ratio * reward)
-    values = event.phi @ np.c_[event.theta0, event.facts.theta_star]
-    errors = reward[:, None] + discount[:, None] * values[entered] - values[left]
-    reach = np.linalg.norm(event.phi @ event.norm.factor[:-1], axis=1)
-    return np.linalg.norm(errors, axis=1) * reach[left]
 
 
 def _journey(event: Event, visits: Visits, share: np.ndarray) -> int:

@@ -102,7 +102,7 @@ class Mixture(NamedTuple):
         rows = np.arange(q.shape[0] * q.shape[1])[:, None] * event.states + source
         table, outcome = alias.alias_table(rows.ravel(), q.ravel(), may_widen=False)
         law = Law.of(table, outcome % len(source))
-        share = padded(share / share.sum(), 4 if event.modelled else 2)  # with room for a fit
+        share = padded(share / share.sum(), 8 if event.modelled else 2)  # with room for a fit
         room, ratio = ROOM * len(share), np.zeros((q[0].size, len(share)))
         ratio[:, : len(q)] = (q / probability).reshape(len(q), -1).T
         return cls(

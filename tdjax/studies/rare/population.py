@@ -11,6 +11,7 @@ from tdjax.kernel.loop import Stops
 from tdjax.studies.rare import learning, paths
 from tdjax.studies.rare.device import host_float64, on_host, one_stop, padded, run_loop
 from tdjax.studies.rare.event import STATES_ROOM
+from tdjax.studies.rare.focus import Outlook
 from tdjax.studies.rare.forecast import Stages
 from tdjax.studies.rare.learning import Course, Pupil, Reading
 from tdjax.studies.rare.mixture import UNTILTED, Mixture
@@ -46,7 +47,9 @@ class Setting(NamedTuple):
     def stop(self, ticks: int, stage: int, read: bool = True) -> Stops:
         """After so many ticks, with the forecast from the start of `stage`."""
         first, last, slope, offset = jax.tree.map(lambda x: x[stage][None], self.stages)
-        offset = None if offset is None else padded(offset[0], STATES_ROOM)[None]
+        if offset is not None:
+            offset = padded(offset[0], STATES_ROOM)[None]
+            slope = padded(slope[0], STATES_ROOM if slope.shape[1] > 1 else 1)[None]
         return one_stop(ticks, read, Stages(first, last, slope, offset))
 
 
@@ -78,16 +81,26 @@ class Batch:
             stop = self.setting.stop(ticks, min(stage + 1, len(ends) - 1), ticks == left)
             self._learn(self._walk(ticks), stop, resume=True)
 
-    def split(self) -> None:
-        """Each population is resampled on its own."""
-        state, weight = np.asarray(self.paths.walker.state), self.weight.reshape(-1, SIZE)
-        depth, chance = self.setting.depth[state], self.random.random(len(weight))
-        scores = self.reading.scores.ranked(weight)
-        parent, factor = resample(scores, depth.reshape(weight.shape), weight, self.floor, chance)
+    def split(self, outlook: Outlook | None = None) -> np.ndarray:
+        """Resample each population on its own, to `SIZE` runs, and return each child's parent."""
+        populations, scores = self.setting.runs // SIZE, self.reading.scores
+        weight, chance = self.weight.reshape(populations, -1), self.random.random(populations)
+        depth = self.setting.depth[np.asarray(self.paths.walker.state)].reshape(weight.shape)
+        promise = outlook and outlook.log_chance(scores.place).reshape(weight.shape)
+        parent, factor = resample(
+            scores.ranked(weight), depth, weight, self.floor, chance, promise, SIZE
+        )
         self.paths, pupil, self.seen = jax.tree.map(
             lambda x: np.asarray(x).take(parent, 0), (self.paths, self.pupil, self.seen)
         )
         self.pupil = pupil._replace(weight=pupil.weight * factor)
+        return parent
+
+    def absorb(self, others: list["Batch"]) -> None:
+        """Take in their runs, which makes each population larger until the next `split`."""
+        parts = [on_host((x.paths, x.pupil, x.seen, x.records)) for x in (self, *others)]
+        joined = jax.tree.map(lambda *each: np.concatenate(each), *parts)
+        self.paths, self.pupil, self.seen, self.records = joined
 
     @property
     def reading(self) -> Reading:

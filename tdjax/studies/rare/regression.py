@@ -25,7 +25,8 @@ DIVERGED = 1e100
 
 class Regression(NamedTuple):
     codes: Any  # by state; None if nothing is forecast
-    factor: Any  # of the norm that steers
+    centre: Any  # of the norm that steers
+    factor: Any
 
     @classmethod
     def of(cls, event: Event, run: Run) -> Self:
@@ -35,7 +36,8 @@ class Regression(NamedTuple):
         elif event.takes_features and event.dim <= MOST_CODED:
             codes = event.phi
         fits = _count(run.shapes()) <= MOST_NUMBERS
-        return cls(np.c_[codes, np.ones(len(codes))] if fits else None, event.norm.factor[:-1])
+        centre, factor = (x[:-1] for x in event.norm[:2])
+        return cls(np.c_[codes, np.ones(len(codes))] if fits else None, centre, factor)
 
     def width(self, run: Run) -> int:
         return 0 if self.codes is None else _count(run.shapes()) + self.codes.shape[1]
@@ -71,7 +73,9 @@ class Regression(NamedTuple):
             return Scores([present if ahead is None else jax.vmap(of_theta)(ahead).max(), present])
         both = [measured] if ahead is None else [run.measure(_with(carry, ahead[0])), measured]
         values, outputs = zip(*both, strict=True)
-        return Scores([*values], jnp.matmul(outputs[0], self.factor, precision="highest"))
+        return Scores(
+            [*values], jnp.matmul(outputs[0] - self.centre, self.factor, precision="highest")
+        )
 
 
 def fitted(blank: Stages, history: Iterator[np.ndarray]) -> Stages:

@@ -9,6 +9,7 @@ from tdjax.studies.rare.visits import DEEPEST
 
 DEPTH_BITS = DEEPEST.bit_length()
 SIGN = np.uint64(2**63)
+PROMISED_SHARE = 1 / 3  # of the children
 DEEP_SHARE = 1 / 3  # of the runs that a power of ten gets, if they are in rare states
 
 
@@ -18,12 +19,17 @@ def resample(
     weight: np.ndarray,
     floor: float,
     chance: np.ndarray,
+    promise: np.ndarray | None = None,
+    children: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each child's parent, and the factor on its weight. A run's expected weight is unchanged.
 
     Each score ranks a run among all, but the last among those whose states are as rare as its own,
     so that progress through the chain is kept before it shows in θ. The run is as rare as its
     rarest rank. `chance` is uniform on (0, 1), one for each population.
+
+    With `promise`, the logarithm of each run's chance to reach the level, some of the children are
+    shared out by that. A population gets as many `children` as it has runs, by default.
     """
     size, rarest = weight.shape[1], np.full(weight.size, np.inf)
     depths = [None] * (len(scores) - 2) + [depth if depth.any() else None]
@@ -37,11 +43,15 @@ def resample(
 
     order, overall = _ranked(scores[0], None, weight)
     claim = weight.take(order) / np.minimum(overall + floor, rarest.take(order))
-    claims = claim.cumsum(1)
-    spacing = claims[:, -1:] / size
-    spots = (np.arange(size) + chance[:, None]) * spacing
+    if promise is not None:
+        promised = (weight * np.exp(promise - promise.max(1, keepdims=True))).take(order)
+        odds = PROMISED_SHARE / (1 - PROMISED_SHARE)
+        claim += promised * np.nan_to_num(odds * claim.sum(1) / promised.sum(1), posinf=0)[:, None]
+    claims, children = claim.cumsum(1), children or size
+    total = claims[:, -1:]
+    spots = (np.arange(children) + chance[:, None]) * (total / children)
     chosen = np.array([*map(np.searchsorted, claims[:, :-1], spots)]) + _firsts(weight)
-    return order.take(chosen).ravel(), (spacing / claim.take(chosen)).ravel()
+    return order.take(chosen).ravel(), (total / size / claim.take(chosen)).ravel()
 
 
 def _ranked(

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from tdjax.engine import bits
 from tdjax.studies.rare.device import host_float64, in_parallel, on_device, on_host
 from tdjax.studies.rare.event import Event
+from tdjax.studies.rare.focus import MOST_RANK, Focus, Movement
 from tdjax.studies.rare.forecast import MeanDynamics, stages_of, stops_of
 from tdjax.studies.rare.learning import Course, Pupil
 from tdjax.studies.rare.mixture import Mixture
@@ -19,6 +20,10 @@ from tdjax.studies.rare.regression import Regression, fitted
 from tdjax.studies.rare.run import Run
 from tdjax.studies.rare.widening import Jumps, WideStart
 
+T = TypeVar("T")
+
+LEAST_POPULATIONS = 4  # that are made even after a deadline
+CROWD = 4  # times as many runs take a short opening that decides much
 BATCH = 4  # populations in one device call
 LIGHT = 2**20  # steps × the numbers that a run carries; past it, a batch is one population
 REHEARSED = 4  # populations that a regression learns from
@@ -94,6 +99,31 @@ class Sampler:
         if isinstance(guide, Regression):
             self.setting = self._rehearsed(guide, untilted)
 
+    def pilot(
+        self, mixture: Mixture, populations: int, floor: float
+    ) -> tuple[Sample, Movement | None]:
+        """Split runs at all levels, and how their forecasts moved, if a focus could use that."""
+        stages, rank = len(self.setting.stages.last), self.event.norm.factor.shape[1]
+        if not (self.event.is_error and stages > 1 and rank <= MOST_RANK):
+            return self.split(mixture, populations, floor, -np.inf), None
+
+        def watched(first: int) -> tuple[Sample, Movement]:
+            batch, covariances = Batch(self.setting, mixture, first, floor), []
+            start = before = np.average(batch.reading.scores.place, 0, batch.weight)
+            for stage in range(stages):
+                forecast, weight = batch.reading.scores.place, batch.weight
+                moves = forecast - before
+                covariances.append(moves.T * (weight / weight.sum()) @ moves)
+                before = forecast[batch.split()]
+                batch.advance(stage)
+            # No forecast is made at the end, so the last stage counts as the one before it.
+            movement = Movement(start, np.array([*covariances, covariances[-1]]))
+            return self._sample(batch, [_crossings(batch, -np.inf)]), movement
+
+        samples, movements = zip(*self._each(watched, self._fresh(populations)), strict=True)
+        mean = (np.mean(each, 0) for each in zip(*movements, strict=True))
+        return Sample.joined([*samples]), Movement(*mean)
+
     def split(
         self,
         mixture: Mixture,
@@ -101,45 +131,67 @@ class Sampler:
         floor: float,
         least: float,
         deadline: float = math.inf,
+        focus: Focus | None = None,
     ) -> Sample:
         """Splitting aimed at probabilities down to `floor`. Levels under `least` are dropped."""
+        stages = len(self.setting.stages.last)
         if self.event.running:  # Each of many moments holds a small part of the probability.
-            floor *= 8 / max(len(self.setting.stages.last), 8)
-        return self._run(mixture, populations, floor, least, deadline)
+            floor *= 8 / max(stages, 8)
+        opening = focus.opening if focus else 0
+        crowd = CROWD if opening else 1
+
+        def run(batch: Batch, through: range) -> list[Crossings]:
+            found = []
+            for stage in through:
+                batch.split(focus and focus.outlooks[stage])
+                batch.advance(stage)
+                if self.event.running or stage == stages - 1:
+                    found.append(_crossings(batch, least))
+            return found
+
+        def sample(first: int) -> Sample:
+            firsts = first + self.setting.runs * np.arange(crowd)
+            batch, *others = (Batch(self.setting, mixture, x, floor) for x in firsts.tolist())
+            if others:
+                for each in batch, *others:
+                    run(each, range(opening))
+                batch.absorb(others)
+            return self._sample(batch, run(batch, range(opening, stages)))
+
+        return Sample.joined(self._each(sample, self._fresh(populations, crowd), deadline))
 
     def tilted(
         self, mixture: Mixture, populations: int, least: float, deadline: float = math.inf
     ) -> Sample:
-        return self._run(mixture, populations, 0.0, least, deadline)
+        stages = range(len(self.setting.stages.last))
 
-    def _run(
-        self, mixture: Mixture, populations: int, floor: float, least: float, deadline: float
-    ) -> Sample:
-        firsts = self._fresh(populations)
+        def sample(first: int) -> Sample:
+            batch, found = Batch(self.setting, mixture, first, 0.0), []
+            for stage in stages if self.event.running else stages[-1:]:
+                batch.advance(stage)
+                found.append(_crossings(batch, least))
+            return self._sample(batch, found)
 
-        def sample(first: int) -> Sample | None:
-            if first != firsts[0] and time.monotonic() > deadline:
-                return None
-            return self._sample(Batch(self.setting, mixture, first, floor), least)
+        return Sample.joined(self._each(sample, self._fresh(populations), deadline))
+
+    def _each(self, work: Callable[[int], T], firsts: range, deadline: float = math.inf) -> list[T]:
+        """What `work` returns for the batches that begin with these runs, and begin in time."""
+        certain = firsts[: LEAST_POPULATIONS * SIZE // self.setting.runs]
+
+        def in_time(first: int) -> T | None:
+            return work(first) if first in certain or time.monotonic() < deadline else None
 
         # The scan may call LAPACK, which hangs if every thread does so at once.
-        samples = in_parallel(sample, firsts, alone=self.setting.engine == "scan")
-        return Sample.joined([each for each in samples if each])
+        found = in_parallel(in_time, firsts, alone=self.setting.engine == "scan")
+        return [each for each in found if each]
 
-    def _sample(self, batch: Batch, least: float) -> Sample:
-        stages, running, parts = len(self.setting.stages.last), self.event.running, []
-        for stage in range(stages) if batch.floor or running else [stages - 1]:
-            if batch.floor:
-                batch.split()
-            batch.advance(stage)
-            if running or stage == stages - 1:
-                parts.append(_crossings(batch, least))
+    def _sample(self, batch: Batch, parts: list[Crossings]) -> Sample:
         return Sample(Crossings.joined(parts), self.setting.runs // _unit_size(batch))
 
-    def _fresh(self, populations: int) -> range:
-        """The number of each batch's first run."""
-        firsts = range(self.runs, self.runs + populations * SIZE, self.setting.runs)
-        self.runs += len(firsts) * self.setting.runs
+    def _fresh(self, populations: int, crowd: int = 1) -> range:
+        """The number of each batch's first run, with room for `crowd` batches after each."""
+        firsts = range(self.runs, self.runs + crowd * populations * SIZE, crowd * self.setting.runs)
+        self.runs += len(firsts) * firsts.step
         return firsts
 
     def _rehearsed(self, guide: Regression, untilted: Mixture) -> Setting:

@@ -13,6 +13,7 @@ from tdjax.studies.rare.device import on_device
 from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.evidence import Evidence, Weighing
 from tdjax.studies.rare.excursions import Excursions
+from tdjax.studies.rare.focus import Focus
 from tdjax.studies.rare.forecast import require_room
 from tdjax.studies.rare.mixture import Components, Mixture
 from tdjax.studies.rare.population import SIZE
@@ -55,7 +56,7 @@ class Search:
         self.floor = floor
         self.untilted = self._mixture(Routes(np.inf, None), self.floor)
         self.sampler = Sampler(event, self.visits.depth, seed, self.untilted)
-        self.pilot = self.sampler.split(self.untilted, PILOT, self.floor, -np.inf)
+        self.pilot, self.movement = self.sampler.pilot(self.untilted, PILOT, self.floor)
 
     def fork(self) -> Self:
         """A search that goes on from here, and leaves this one's random numbers unused."""
@@ -70,9 +71,11 @@ class Search:
         floor = floor or (np.exp(-routes.tilts.cost.min()) if routes.tilts else self.floor**2)
         for refits_left in reversed(range(REFITS + 1)):
             began, mixture = time.monotonic(), self._mixture(routes, floor)
-            tilted = self.sampler.tilted(mixture, TILTED, least)
+            tilted = self.sampler.tilted(mixture, TILTED, least, budget.share(3).deadline)
             floor = max(each.probability(levels[-1]) for each in (self.pilot, tilted)) or self.floor
-            evidence = Evidence(tilted, self.sampler.split(mixture, SPLIT, floor, least))
+            focus = self._focus(routes.level, tilted)
+            split = self.sampler.split(mixture, SPLIT, floor, least, budget.deadline, focus)
+            evidence = Evidence(tilted, split)
             excess, level, worst = _worst(evidence, watch, budget)
             astray = worst.total.estimate * ASTRAY < evidence.weigh(routes.level).total.estimate
             little_missed = worst.missed.estimate <= MUCH_MISSED * worst.total.estimate
@@ -86,24 +89,34 @@ class Search:
                 break
             routes = better
 
-        most_growth, deadline = 1, budget.deadline
+        first_counts = evidence.populations
+        deadline = budget.deadline
         while (began := time.monotonic()) < deadline:
             excess, _, worst = _worst(evidence, watch, budget)
             # The runs must leave time to be weighed, when there are up to four times as many.
             weighing, counts = time.monotonic() - began, evidence.populations
-            growth = min(max(1.2 * excess**2 - 1, 0.5), most_growth)
             deadline, room = budget.deadline - 4 * weighing, budget.runs // SIZE - sum(counts)
             if excess <= 1 or room <= 0 or time.monotonic() >= deadline:
                 break
-            tilting, most_growth = _tilting_helps_more(worst, *counts), 3
-            more = min(math.ceil(counts[not tilting] * growth), room)
+            tilting = _tilting_helps_more(worst, *counts)
+            count, first_count = counts[not tilting], first_counts[not tilting]
+            # The first interval overstates the need when one heavy run has stretched it.
+            growth = min(max(1.2 * excess**2 - 1, 0.5), 1 if count == first_count else 3)
+            more = min(math.ceil(count * growth), room)
             if tilting:
                 tilted = self.sampler.tilted(mixture, more, least, deadline)
                 evidence = evidence._replace(tilted=Sample.joined([evidence.tilted, tilted]))
             else:
-                split = self.sampler.split(mixture, more, floor, least, deadline)
+                split = self.sampler.split(mixture, more, floor, least, deadline, focus)
                 evidence = evidence._replace(split=Sample.joined([evidence.split, split]))
         return evidence
+
+    def _focus(self, level: float, tilted: Sample) -> Focus | None:
+        if self.movement is None or self.visits.depth.any():  # Rare states make it far from normal.
+            return None
+        about = max(each.probability(level) for each in (self.pilot, tilted))
+        ends = self.sampler.setting.stages.last
+        return Focus.of(self.movement, ends, self.event.radius(level), about)
 
     def _mixture(self, routes: Routes, floor: float) -> Mixture:
         kinds = [kind for kind in (routes.tilts, routes.usual) if kind]

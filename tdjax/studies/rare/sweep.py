@@ -7,12 +7,13 @@ compiles quickly and for no particular number of edges.
 
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.methods.algorithm import Transition, td_error
-from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.algorithm import Transition
+from tdjax.methods.mean_update import td_direction
 from tdjax.methods.numerics.indexing import row, with_row
 from tdjax.studies.rare.device import rows_for
 from tdjax.studies.rare.event import Edges
@@ -43,6 +44,10 @@ class Model(NamedTuple):
         edge = row(self.edges, index)
         phi, next_phi = (row(self.phi, state)[:, None] for state in (edge.left, edge.entered))
         return edge, Transition(phi, edge.reward, edge.discount, next_phi)
+
+    def direction(self, theta: Array, z: Transition) -> Array:
+        """θ's increment at a stepsize of 1."""
+        return td_direction(theta, z) - self.shrinkage * theta
 
 
 class Flow(NamedTuple):
@@ -77,7 +82,6 @@ def _forward(model: Model, flow: Flow) -> Flow:
     def advance(block: Array, carry: Any) -> Any:
         (q, *means, shifts, output), mean = carry
         grid, here, there = row(model.grid, block), block * states, (block + 1) * states
-        decay = grid.stepsize * model.shrinkage
 
         def cleared(state: Array, means: list) -> list:
             return with_row(means, state, [none, jnp.zeros_like(mean)])
@@ -86,13 +90,13 @@ def _forward(model: Model, flow: Flow) -> Flow:
             (edge, z), (means, increment, paid) = model.transition(index), carry
             (law, before), sums = row(means, here + edge.source), row(means, there + edge.target)
             mass = row(q, block * model.edge_count + index) * law
-            move = grid.stepsize * td_error(before, z) * z.phi
-            sums = [sums[0] + mass, sums[1] + mass * ((1 - decay) * before + move)]
+            move = grid.stepsize * model.direction(before, z)
+            sums = [sums[0] + mass, sums[1] + mass * (before + move)]
             means = with_row(means, there + edge.target, sums)
             return means, increment + mass * move, paid + mass * z.reward
 
         means = lax.fori_loop(there, there + states, cleared, means)
-        means, increment, paid = _each(model.edge_count, along, (means, -decay * mean, none))
+        means, increment, paid = _each(model.edge_count, along, (means, jnp.zeros_like(mean), none))
         leap = jnp.matmul(grid.repeat, increment, precision="highest")
 
         def conditioned(state: Array, thetas: Array) -> Array:
@@ -138,26 +142,23 @@ def _backward(model: Model, flow: Flow, aim: Array) -> Array:
             (q, values, slopes), theta = carry, row(flow.theta, block * states + state)
             edges = row(model.first_edge, state), row(model.first_edge, state + 1)
 
-            def effects(edge: Edges, z: Transition) -> tuple[Array, Array, Array]:
-                """On the objective: of the next θ, of this one through it, and of the TD error."""
+            def gain(theta: Array, edge: Edges, z: Transition) -> Array:
+                """The part of the objective after this edge that depends on θ before it."""
                 ahead = row(slopes, later + edge.target) + late
-                kept = ahead - grid.stepsize * model.shrinkage * (ahead + extra)
-                return ahead, kept, grid.stepsize * dot(ahead + extra, z.phi)
+                move = grid.stepsize * model.direction(theta, z)
+                return (ahead * (theta + shift) + (ahead + extra) * move).sum(0)
 
             def valued(index: Array, carry: Any) -> Any:
                 edge, z = model.transition(index)
-                ahead, kept, response = effects(edge, z)
-                worth = row(values, later + edge.target) - row(values, later)
-                worth += (kept * theta + ahead * shift).sum(0) + response * td_error(theta, z)
+                worth = row(values, later + edge.target) - row(values, later) + gain(theta, edge, z)
                 worth = worth / grid.length + aim[-1] * grid.reward_weight * z.reward
                 worth += row(model.log_probability, index)
                 return with_row(carry[0], first_row + index, worth), jnp.maximum(carry[1], worth)
 
             def weighed(index: Array, carry: Any) -> Any:
                 (edge, z), (q, total, slope) = model.transition(index), carry
-                _, kept, response = effects(edge, z)
                 odds = jnp.exp(row(q, first_row + index) - best)
-                slope += odds * (kept + response * (z.discount * z.next_phi - z.phi))
+                slope += jax.vjp(lambda theta: gain(theta, edge, z), theta)[1](odds)[0]
                 return with_row(q, first_row + index, odds), total + odds, slope
 
             def normalised(index: Array, q: Array) -> Array:

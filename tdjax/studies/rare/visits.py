@@ -5,18 +5,20 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from tdjax.methods.algorithm import Transition, td_error
 from tdjax.studies.rare.event import Event
 
 MOST_WORK = 2**26  # edges × steps, in one pass over time
 MOST_STEPS = 4096
 DEEPEST = 15
+STAY = 8  # steps. States hold the chain if it stays so long with an even chance at each.
+OUTSIZED = 1.25  # times the largest update elsewhere
 
 
 class Visits(NamedTuple):
-    """Expected numbers in one run."""
-
-    state: np.ndarray
+    state: np.ndarray  # the expected number in one run
     edge: np.ndarray
+    depth: np.ndarray  # by state: k if under 10^−(k + 1) of a run is spent in states as rare
 
     @classmethod
     def of(cls, event: Event) -> Self:
@@ -27,18 +29,44 @@ class Visits(NamedTuple):
         for _ in range(steps):
             law = forward @ law
             state += law
-        return cls(state, state[event.edges.source] * event.edges.probability)
-
-    @property
-    def depth(self) -> np.ndarray:
-        """By state: k if a run spends under 10^−(k + 1) of its time in states as rare as this."""
-        share = sum_up_to(self.state, self.state) / self.state.sum()
-        return (-np.log10(share + 1e-300) - 1).clip(0, DEEPEST).astype(np.uint32)
+        share = sum_up_to(state, state) / state.sum()
+        depth = (-np.log10(share + 1e-300) - 1).clip(0, DEEPEST).astype(np.uint32)
+        depth[-1] = 0  # No run is ever resampled in the extra state.
+        if event.modelled and _are_ordinary(event, depth > 0):
+            depth[:] = 0
+        return cls(state, state[event.edges.source] * event.edges.probability, depth)
 
     @property
     def unusual(self) -> np.ndarray:
         """Marks the rarest edges, which together are taken less than once in a run."""
         return sum_up_to(self.edge, self.edge) < 0.99
+
+
+def _are_ordinary(event: Event, rare: np.ndarray) -> bool:
+    """Whether the `rare` states neither hold the chain nor move θ more than the others do.
+
+    Most large chains have such states, and splitting need not follow them.
+    """
+    stays, P = rare.astype(float), transitions(event)
+    for _ in range(STAY):
+        stays = rare * (P @ stays)
+    sizes, touching = update_sizes(event), rare[event.edges.source] | rare[event.edges.target]
+    largest_rare, largest_other = (sizes[x].max(initial=0) for x in (touching, ~touching))
+    return stays.max() < 0.5**STAY and largest_rare <= OUTSIZED * largest_other
+
+
+def update_sizes(event: Event) -> np.ndarray:
+    """By edge: the size of TD(0)'s update, at θ_0 and at θ*; for another method, of its reward."""
+    *_, reward, discount, ratio, _, left, entered = event.edges
+    if not event.modelled:
+        return abs(ratio * reward)
+    # A state's value serves as its one feature, so that no array has edges × features.
+    values = (event.phi @ np.c_[event.theta0, event.facts.theta_star]).T[None]
+    errors = td_error(
+        np.ones(1), Transition(values[..., left], reward, discount, values[..., entered])
+    )
+    reach = np.linalg.norm(event.phi @ event.norm.factor[:-1], axis=1)
+    return np.linalg.norm(errors, axis=0) * reach[left]
 
 
 def transitions(event: Event) -> sparse.csr_array:
