@@ -16,6 +16,8 @@ from tdjax.problem.solutions.optimal import Optimal
 
 
 class Transitions(NamedTuple):
+    """The outcomes that a method tells apart. Their features are looked up only by `at`."""
+
     facts: Facts
     has_features: bool
     iid: bool

@@ -20,8 +20,8 @@ from tdjax.problem.algebra import linear
 Reading = Callable[..., Any]
 Read = Any
 
-BATCH_ENTRIES = 2**20
-LEAST_WIDE_BATCH = 8
+BATCH_ENTRIES = 2**20  # numbers in one device call
+LEAST_WIDE_BATCH = 8  # outcomes in one call, however many numbers each has
 LEAST_BATCH = 256  # Small models share this size, and so their compiled code.
 
 
@@ -70,8 +70,10 @@ class Walk:
     def _batches(
         self, entries: int, by_state: tuple[np.ndarray, ...]
     ) -> Iterator[tuple[np.ndarray, int, list]]:
-        """Outcomes of so many `entries` each, in batches of one size: their numbers, how many of
-        those are no filling, and what a reading receives."""
+        """For each batch: its outcomes, how many of them count, and a reading's arguments.
+
+        An outcome has `entries` numbers. The last batch is filled up with the first outcomes.
+        """
         count, most = len(self.p), max(LEAST_WIDE_BATCH, BATCH_ENTRIES // entries)
         size = min(most, max(LEAST_BATCH, 1 << (count - 1).bit_length()))
         for first in range(0, count, size):
@@ -153,7 +155,6 @@ def _total(
     reading: Reading, update: Update, x: jax.Array, count: int, weight: jax.Array, rows: list
 ) -> Read:
     """One outcome at a time: a batch of d × d matrices would leave the cache."""
-
     term = jax.jit(lambda index: reading(update, x, *row(rows, index)))  # so it is traced once
 
     def added(index: jax.Array, total: Read) -> Read:

@@ -145,11 +145,8 @@ class Equations:
 
     def _A_and_b(self, phi: Array, W: AnyArray, lam: Array | None) -> tuple[Array, Array]:
         assert self.bellman is not None
-        identity, where = (
-            jnp.eye(len(phi), dtype=phi.dtype),
-            (self.bellman.rows, self.bellman.columns),
-        )
-        bellman = jnp.zeros_like(identity).at[where].add(self.bellman.values)
+        entries, identity = self.bellman, jnp.eye(len(phi), dtype=phi.dtype)
+        bellman = jnp.zeros_like(identity).at[entries.rows, entries.columns].add(entries.values)
         W, reward = jnp.asarray(W), jnp.asarray(self.reward)
         return formulas.projected_equations(
             phi, W, bellman, reward, lam, identity, jnp.linalg.solve

@@ -142,10 +142,9 @@ class Projected(LinearSolution):
     @cached_property
     def _metric(self) -> Product:
         """ΦᵀWΦ."""
-        facts = self.facts
-        return (
-            facts.covariance if self._weighs_by_pi else gram(facts.phi, sparse.diags_array(self.W))
-        )
+        if self._weighs_by_pi:
+            return self.facts.covariance
+        return gram(self.facts.phi, sparse.diags_array(self.W))
 
     @cached_property
     def _bellman_error(self) -> Quadratic:

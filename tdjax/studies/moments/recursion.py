@@ -35,6 +35,8 @@ class Edges(NamedTuple):
 
 
 class Chain(NamedTuple):
+    """The model, as the arrays that `advance` reads."""
+
     edges: Edges
     fresh: AnyArray  # the law of a state that is drawn afresh
     noise: float | None  # the variance of the rewards' noise

@@ -12,6 +12,7 @@ MAX_WORK = 1e13  # numbers that are updated, over all steps and variants
 
 
 def require_recursion(parts: list[Part]) -> None:
+    """Refuse a step that is not affine, and noise of infinite variance."""
     noises = [noise for part in parts if (noise := part.transitions.facts.mrp.noise)]
     # Problems of one size share a method's algorithm, which is then traced once.
     for part in {(part.method, part.rule.algorithm): part for part in parts}.values():
