@@ -1,37 +1,57 @@
-"""Each published method's time over the plain one's: python -m benchmarks.methods [JOB ...]"""
+"""Each kind of method's CPU time over plain TD(0)'s: python -m benchmarks.methods"""
 
-import sys
+import time
+import warnings
 
 import numpy as np
+import optax
 
 import tdjax
 from benchmarks.jobs import Job
-from benchmarks.timing import seconds
+from tdjax import methods
 
 JOBS = {
-    "narrow": Job(states=50, dim=8),
-    "wide": Job(states=500, dim=64, runs=1024),
-    "tabular": Job(states=50, dim=None, runs=1024),
-    "large-tabular": Job(states=500, dim=None, runs=256, steps=5_000),
+    "d = 8": Job(states=64, dim=8, runs=2048),
+    "d = 64": Job(states=128, dim=64, runs=512),
+    "d = 256": Job(states=512, dim=256, runs=128),
+    "50, tabular": Job(states=50, dim=None, runs=1024),
+    "500, tabular": Job(states=500, dim=None, runs=512),
 }
-ROUNDS = 5
+# Each is also the label of its row. A radius of 1 is active on many steps, and the default on few.
+CALLS = [
+    "td(0.02)",
+    "td(0.02, radius=1)",
+    "bhandari_fast()",
+    "patil_regularised(thin=1)",
+    "sun()",
+    "td(0.02, lam=0.5)",
+    "tdc(0.02)",
+    "richardson_romberg(td(0.02))",
+    "td(optax.adam(0.01))",
+]
+ROUNDS, SLOW = 4, 1.0  # A call of over so many seconds is timed once.
 
 
-def taken(job: Job, method: tdjax.methods.Method) -> float:
-    problem = job.mrp, job.stack[0], method
-    return seconds(lambda: tdjax.simulate(*problem, steps=job.steps, runs=job.runs))
-
-
-def main(names: list[str]) -> None:
-    methods = tdjax.methods.published()
-    for job in (JOBS[name] for name in names or JOBS):
-        # The methods take turns, so that a slow spell hits them alike. The first round compiles.
-        rounds = [[taken(job, method) for method in methods] for _ in range(1 + ROUNDS)]
-        best = np.min(rounds[1:], axis=0)
-        print(job.name)
-        for method, time in zip(methods, best, strict=True):
-            print(f"  {method.name:28} {time:7.3f} s {time / best[0]:6.2f}×")
+def cpu_seconds(job: Job, method: methods.Method) -> float:
+    """The least of a few calls, after one that compiles."""
+    problem, times = (job.mrp, job.stack[0], method), []
+    while len(times) < 2 or (len(times) < ROUNDS and times[-1] < SLOW):
+        start = time.process_time()
+        tdjax.simulate(*problem, steps=job.steps, runs=job.runs, threads=1)
+        times.append(time.process_time() - start)
+    return min(times[1:])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    warnings.simplefilter("ignore")
+    print("| Method | " + " | ".join(JOBS) + " |\n|---|" + "--:|" * len(JOBS))
+    plain = None
+    for call in CALLS:
+        method = eval(call, {"optax": optax, **vars(methods)})
+        times = np.array([cpu_seconds(job, method) for job in JOBS.values()])
+        if plain is None:
+            plain = times
+        else:
+            print(
+                f"| `{call}` | " + " | ".join(f"{x:.1f}" for x in times / plain) + " |", flush=True
+            )

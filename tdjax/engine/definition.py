@@ -89,15 +89,9 @@ def first_iterate(job: Job, earlier: tuple[Time, Walker]) -> VariantState:
         coordinates = jnp.arange(len(theta), dtype=jnp.uint32)
         draw = jax.vmap(lambda k: noise.draw(shared.normal, _words_at(job, k), bits.Stream.THETA0))
         theta += job.theta0_scale * draw(coordinates)
-    kind = (
-        Extrapolated
-        if shared.rule.extrapolates
-        else SparseLearner
-        if shared.sparse_step
-        else Learner
-    )
+    learner = (SparseLearner if shared.sparse_step else Learner).of(job.rule, theta)
     return VariantState(
-        kind.of(job.rule, theta),
+        Extrapolated.of(learner) if shared.rule.extrapolates else learner,
         row(job.features, earlier[1].state) if shared.carries_phi else None,
         Windows.of(shared.slots, theta) if shared.slots else None,
         job.poisson and Terms.start(theta),
@@ -189,7 +183,8 @@ def _transition(job: Job, phi: Array | None, move: Move, now: Clock) -> Transiti
         if not isinstance(features, list):
             return row(features, state)
         sparse = SparseRow(features, state)
-        return sparse if shared.sparse_step else sparse.dense_like(theta)
+        is_optimised_td = shared.rule.algorithm is None and shared.rule.transform is not None
+        return sparse if shared.sparse_step or is_optimised_td else sparse.dense_like(theta)
 
     next_state = move.target if shared.sampler.iid else move.next_state
     return Transition(

@@ -3,16 +3,13 @@
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 from jax import Array
 from jax.tree_util import Partial
 
-from tdjax.methods.numerics.arithmetic import dot
-from tdjax.methods.numerics.lazy import Vector, Weights, read
-from tdjax.methods.numerics.sparse_rows import SparseRow
+from tdjax.methods.numerics.lazy import Vector, Weights, inner
 
 T = TypeVar("T")
 Memory = Any  # a pytree of arrays, or None
@@ -71,9 +68,7 @@ def call(function: Callable[..., T], *arguments: object, numbers: dict[str, Arra
 
 def td_error(theta: Weights, z: Transition) -> Array:
     """δ = r + γ φ(s′)ᵀθ − φ(s)ᵀθ. The paper's g(θ, Z) is this times φ(s)."""
-    if isinstance(z.phi, SparseRow):
-        return z.reward + z.discount * read(theta, z.next_phi.dot) - read(theta, z.phi.dot)
-    return z.reward + read(theta, partial(dot, z.discount * z.next_phi - z.phi))
+    return z.reward + inner(z.discount * z.next_phi - z.phi, theta)
 
 
 def _td0(theta: Weights, _: None, z: Transition, eta: Array) -> Stepped:

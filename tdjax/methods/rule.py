@@ -56,9 +56,12 @@ class Rule:
     @property
     def steps_sparsely(self) -> bool:
         """Whether a step on sparse features can leave the rest of θ alone."""
+        if self.extrapolates:  # The combination's norm can follow only plain moves.
+            extras = self.transform, self.radius, self.shrinkage
+            return self.update.sparse and not self.needs_path and all(x is None for x in extras)
         if isinstance(self.transform, AdaptiveMomentum):  # The sparse learner holds one trace.
-            return self.algorithm is None and self.thin is None and not self.extrapolates
-        return self.update.sparse and self.transform is None and not self.extrapolates
+            return self.algorithm is None and self.thin is None
+        return self.update.sparse and self.transform is None
 
     @property
     def touches_all(self) -> bool:

@@ -1,4 +1,4 @@
-"""Projection, shrinkage and traces on sparse features, against a plain loop that is not sparse."""
+"""Steps on sparse features, against plain loops that are not sparse."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ import tdjax
 from tdjax import methods
 from tdjax.engine.partition import jobs_of
 from tdjax.engine.scheduling.runner import Runner
+from tests.methods.plain_family import iterates
 from tests.methods.test_family import path_of
 from tests.oracles import output
 from tests.problem.solutions.models import random_model
@@ -74,6 +75,21 @@ def test_it_follows_a_plain_loop_and_resumes_to_the_bit(name, monkeypatch):
 
     monkeypatch.setattr(Runner, "stretch_steps", lambda *_: 333)
     assert tdjax.simulate(mrp, phi, method, runs=2, **options).samples.equals(result.samples)
+
+
+def test_an_extrapolated_gradient_method_follows_a_plain_loop():
+    """Its step moves two rows, which may share entries, and its peak is of a combination."""
+    method, theta0 = methods.richardson_romberg(methods.tdc(0.1, "last")), np.linspace(0, 1, 40)
+    result = tdjax.simulate(
+        EPISODIC, RAGGED, method, steps=300, runs=1, theta0=theta0, record="theta"
+    )
+    assert all(job.shared.sparse_step for _, job, _ in jobs_of(result.experiment))
+    path, found = path_of(EPISODIC, 300), result.samples.sel(run=0)
+    fine, coarse = (iterates("tdc", RAGGED, path, theta0, stepsize) for stepsize in (0.1, 0.2))
+    np.testing.assert_allclose(found.theta, (2 * fine - coarse)[found.step], atol=1e-12)
+    peaks = np.maximum.accumulate(np.linalg.norm(2 * fine - coarse, axis=1))
+    np.testing.assert_allclose(found.sup_norm, peaks[found.step], rtol=1e-12)
+    assert peaks[-1] > peaks[0]
 
 
 @pytest.mark.parametrize("states", [3, 300], ids=["dense", "sparse"])

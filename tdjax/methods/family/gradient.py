@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
@@ -12,7 +11,7 @@ from tdjax.methods.family.assembly import assembled, options, require_plain_step
 from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
 from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep, checked
 from tdjax.methods.method import Method, Solver
-from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.lazy import Vector, Weights, inner, zeros_like
 from tdjax.problem import solutions
 
 
@@ -136,45 +135,45 @@ def tdrc(
 
 
 class _Terms(NamedTuple):
-    sampled: Array  # δ z
-    estimated: Array  # (φᵀw) φ, which has the same mean once w has settled
-    correction: Array  # γ (1 − λ) (zᵀw) φ′
+    sampled: Vector  # δ z
+    estimated: Vector  # (φᵀw) φ, which has the same mean once w has settled
+    correction: Vector  # γ (1 − λ) (zᵀw) φ′
 
 
 def _terms(
-    theta: Array, memory: Memory, z: Transition, rate: Array, lam: Array
+    theta: Weights, memory: Memory, z: Transition, rate: Array, lam: Array
 ) -> tuple[_Terms, Memory]:
     """What θ's increment is made of, and the memory after w's step of size `rate`."""
     carried, w = memory
     trace, carried = eligibility(carried, z, lam)
-    sampled, estimated = td_error(theta, z) * trace, dot(z.phi, w) * z.phi
-    correction = z.discount * (1 - lam) * dot(trace, w) * z.next_phi
+    sampled, estimated = td_error(theta, z) * trace, inner(z.phi, w) * z.phi
+    correction = z.discount * (1 - lam) * inner(trace, w) * z.next_phi
     return _Terms(sampled, estimated, correction), (carried, w + rate * (sampled - estimated))
 
 
 def _gtd2(
-    theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array
+    theta: Weights, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array
 ) -> Stepped:
     terms, memory = _terms(theta, memory, z, kappa * eta, lam)
     return eta * (terms.estimated - terms.correction), memory
 
 
 def _tdc(
-    theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array
+    theta: Weights, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array
 ) -> Stepped:
     terms, memory = _terms(theta, memory, z, kappa * eta, lam)
     return eta * (terms.sampled - terms.correction), memory
 
 
 def _tdrc(
-    theta: Array, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array, beta: Array
+    theta: Weights, memory: Memory, z: Transition, eta: Array, lam: Array, kappa: Array, beta: Array
 ) -> Stepped:
     move, (carried, w) = _tdc(theta, memory, z, eta, lam, kappa)
     return move, (carried, w - kappa * eta * beta * memory[1])
 
 
-def _first_memory(trace: Callable[[Array], Trace], theta: Array) -> Memory:
-    return trace(theta), jnp.zeros_like(theta)
+def _first_memory(trace: Callable[[Weights], Trace], theta: Weights) -> Memory:
+    return trace(theta), zeros_like(theta)
 
 
 def _gradient_method(
@@ -187,6 +186,9 @@ def _gradient_method(
 ) -> Method:
     """`given` has the arguments of `options`."""
     require_plain_stepsize(given[0], "the update of w")
-    algorithm = Algorithm(Partial(step), Partial(_first_memory, first_trace(numbers)))
+    sparse = not has_trace(numbers) and "beta" not in numbers  # Either changes all of w.
+    algorithm = Algorithm(
+        Partial(step), Partial(_first_memory, first_trace(numbers)), sparse=sparse
+    )
     about["needs_path"] = has_trace(numbers)
     return assembled(name, algorithm, solve, options(*given), numbers, **about)

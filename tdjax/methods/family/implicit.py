@@ -12,7 +12,7 @@ from tdjax.methods.family.assembly import (
 from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
 from tdjax.methods.inputs.arguments import Stepsize, Sweep, checked
 from tdjax.methods.method import Method
-from tdjax.methods.numerics.arithmetic import dot
+from tdjax.methods.numerics.lazy import Weights, squared_norm
 from tdjax.problem import solutions
 from tdjax.problem.errors import InputError
 
@@ -51,7 +51,7 @@ def implicit_td(
     numbers, decays = checked(lam=lam), callable(stepsize) or decay is not None
     return assembled(
         "implicit_td",
-        Algorithm(Partial(_implicit), first_trace(numbers)),
+        Algorithm(Partial(_implicit), first_trace(numbers), sparse=not has_trace(numbers)),
         lambda facts, own: solutions.implicit(
             facts, own["lam"], None if decays else own["stepsize"]
         ),
@@ -63,6 +63,6 @@ def implicit_td(
     )
 
 
-def _implicit(theta: Array, carried: Trace, z: Transition, eta: Array, lam: Array) -> Stepped:
+def _implicit(theta: Weights, carried: Trace, z: Transition, eta: Array, lam: Array) -> Stepped:
     trace, carried = eligibility(carried, z, lam)
-    return eta * td_error(theta, z) / (1 + eta * dot(trace, trace)) * trace, carried
+    return eta * td_error(theta, z) / (1 + eta * squared_norm(trace)) * trace, carried

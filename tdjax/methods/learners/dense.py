@@ -60,6 +60,11 @@ class Learner(NamedTuple):
         return Learner(theta, total, weight, jnp.maximum(peak, squared_norm), optimiser, memory)
 
     @property
+    def weights(self) -> Array:
+        """θ_t, as a step receives it."""
+        return self.theta.value
+
+    @property
     def last(self) -> Array:
         """θ_t."""
         return self.theta.value

@@ -5,10 +5,11 @@
     Σ w θ = offset + A v + B u      Each iterate adds to A = Σ w a and to B = Σ w b.
 
 A change in an entry of u or v is made up for in the same entry of v or the offset. Those terms
-cancel ever more as a or c shrinks, so from time to time `settled` folds the numbers into the
+cancel ever more as a or c shrinks, so from time to time `_settled` folds the numbers into the
 vectors. What a method does not need is None: plain TD(0) has no a and no u.
 """
 
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import NamedTuple, Self
@@ -104,8 +105,9 @@ class Factored(NamedTuple):
         squared_norm = self.squared_norm.plus(along * (theta_u + trace.theta_u))
         return self._replace(trace=trace, squared_norm=squared_norm)
 
-    def moved(self, phi: SparseRow, to_theta: Array, to_trace: Array | None) -> "Factored":
-        """θ ← θ + to_theta · φ, and the trace ← the trace + to_trace · φ."""
+    def moved(self, row: SparseRow, to_trace: Array | None = None) -> "Factored":
+        """θ ← θ + row, and the trace gains `to_trace` times the row's φ."""
+        phi, to_theta = replace(row, factor=1), row.factor
 
         def change(columns: Array, values: Array, state: Factored) -> Factored:
             move, trace = to_theta * values, state.trace
@@ -128,9 +130,9 @@ class Factored(NamedTuple):
                 average = Average(_added(average.offset, columns, -gained)[0], average.masses)
             return Factored(v, state.a, trace, average, squared_norm, state.age)
 
-        return phi.visit(change, self)
+        return phi.visit(change, self._settled_if_due())
 
-    def settled_if_due(self) -> "Factored":
+    def _settled_if_due(self) -> "Factored":
         """A diverged run has NaN for its numbers, and is never due."""
         least, state, due = np.finfo(self.v.value.dtype).eps ** DIGITS_LOST, self, []
         for number in jax.tree.leaves([self.a and self.a.value, self.trace and self.trace.c]):
@@ -138,9 +140,9 @@ class Factored(NamedTuple):
         if self.age is not None:
             state = self._replace(age=self.age + 1)
             due.append(self.age >= max(FLOAT32_AGE, len(self.v.value)))
-        return when(reduce(or_, due), Factored.settled, state) if due else self
+        return when(reduce(or_, due), Factored._settled, state) if due else self
 
-    def settled(self) -> "Factored":
+    def _settled(self) -> "Factored":
         """The same θ, trace and total, with a = c = 1 and b = A = B = 0."""
         v, a, trace, average, _, age = self
         zero = jnp.zeros((), v.value.dtype)

@@ -1,6 +1,5 @@
 """The learner on sparse features, where a step costs by the non-zeros of two rows, not by d."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import jax
@@ -11,7 +10,8 @@ from tdjax.methods.algorithm import Memory, Transition
 from tdjax.methods.learners.dense import projection, proposal
 from tdjax.methods.learners.factored import Factored
 from tdjax.methods.numerics.arithmetic import Sum
-from tdjax.methods.numerics.lazy import Combination, LazyTrace, read
+from tdjax.methods.numerics.lazy import Combination, LazyTrace, inner, read
+from tdjax.methods.numerics.sparse_rows import RowPair
 from tdjax.methods.rule import Gains, Rule
 
 
@@ -26,7 +26,7 @@ class SparseLearner(NamedTuple):
 
     @classmethod
     def of(cls, rule: Rule, theta: Array) -> Self:
-        lazy = Combination([None], [theta])
+        lazy = Combination([None], [jnp.pad(theta, (0, 1))])
         optimiser, memory = rule.transform and rule.transform.init(lazy), rule.first_memory(lazy)
         state = Factored.of(
             theta,
@@ -38,7 +38,7 @@ class SparseLearner(NamedTuple):
         return cls(state, weight, state.squared_norm.value, optimiser, memory)
 
     def step(self, rule: Rule, z: Transition, gains: Gains) -> "SparseLearner":
-        """The state's numbers change first, so that it can settle before its vectors do."""
+        """As `Learner.step`. Projection comes before the move, so that a huge one never enters."""
         state, weight, peak, optimiser, memory = self
         if rule.average != "last":
             state, weight = state.averaged(gains.weight), weight.plus(gains.weight)
@@ -51,16 +51,22 @@ class SparseLearner(NamedTuple):
         if (trace := _trace_in((optimiser, memory))) and trace.row:
             state, to_trace = state.followed(move.factor, trace.factor), trace.row.factor
             move = move.row
+        if isinstance(move, RowPair):
+            state, move = state.moved(move.first), move.second
 
         if rule.radius is not None:
-            gain = 2 * read(state.theta, move.dot) + move.squared_norm()
+            gain = 2 * inner(move, state.theta) + move.squared_norm()
             factor, squared_norm = projection(rule, state.squared_norm.value + gain, gains)
             state, move = state.scaled(factor, 1 - factor), factor * move
-        state = state.settled_if_due().moved(replace(move, factor=1), move.factor, to_trace)
+        state = state.moved(move, to_trace)
         if rule.radius is None:
             squared_norm = state.squared_norm.value
         optimiser, memory = jax.tree.map(_renewed, (optimiser, memory), is_leaf=_is_trace)
         return SparseLearner(state, weight, jnp.maximum(peak, squared_norm), optimiser, memory)
+
+    @property
+    def weights(self) -> Combination:
+        return self.state.theta
 
     @property
     def last(self) -> Array:

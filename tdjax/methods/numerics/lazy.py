@@ -5,7 +5,7 @@ A step uses them as it would use arrays, and so one step serves dense and sparse
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tdjax.methods.numerics.arithmetic import dot
-from tdjax.methods.numerics.sparse_rows import SparseRow
+from tdjax.methods.numerics.sparse_rows import RowPair, SparseRow
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ class LazyTrace:
 
 
 Weights = Array | Combination  # θ, as a step receives it
-# Of θ's shape: an array, a SparseRow or a LazyTrace. A step does not know which, and so only
-# multiplies it by a number on the left, and adds a row to a trace.
+# Of θ's shape: an array, a SparseRow, a RowPair or a LazyTrace. A step does not know which.
 Vector = Any
 
 
@@ -68,6 +67,17 @@ def zero_trace(theta: Weights) -> Vector:
     if isinstance(theta, Combination):
         return LazyTrace(jnp.ones((), theta.dtype))
     return jnp.zeros_like(theta)
+
+
+def zeros_like(theta: Weights) -> Array:
+    return jnp.zeros_like(theta.vectors[0] if isinstance(theta, Combination) else theta)
+
+
+def inner(vector: Vector, theta: Weights) -> Array:
+    """⟨vector, θ⟩, for an array or sparse rows."""
+    return read(
+        theta, vector.dot if isinstance(vector, SparseRow | RowPair) else partial(dot, vector)
+    )
 
 
 def squared_norm(vector: Vector) -> Array:

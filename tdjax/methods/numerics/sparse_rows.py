@@ -48,7 +48,7 @@ def tables_of(phi: sparse.csr_array) -> list[Table]:
 
 @dataclass(frozen=True)
 class SparseRow:
-    """factor · φ(state). It is scaled as `number * row`."""
+    """factor · φ(state). A step can write `number * row`, `row - row` and `array + row`."""
 
     tables: list[Table]
     state: Array
@@ -73,21 +73,44 @@ class SparseRow:
             value = when((row := take(table.row, self.state)) >= 0, partial(of, table, row), value)
         return value
 
-    def dense_like(self, theta: Array) -> Array:
-        def put(columns: Array, values: Array, vector: Array) -> Array:
-            return vector.at[columns].add(values, mode="clip", wrap_negative_indices=False)
+    def dot(self, vector: Array) -> Array:
+        def add(columns: Array, values: Array, total: Array) -> Array:
+            found = vector.at[columns].get(mode="clip", wrap_negative_indices=False)
+            return total + dot(values, found)
 
-        return self.visit(put, jnp.zeros_like(theta))
+        return self.visit(add, -jnp.zeros((), vector.dtype))
 
     def squared_norm(self) -> Array:
         zero = -jnp.zeros_like(self.factor)
         return self.visit(lambda _, values, total: total + dot(values, values), zero)
 
-    def __rmul__(self, number: Array) -> Self:
+    def dense_like(self, theta: Array) -> Array:
+        return jnp.zeros_like(theta) + self
+
+    def __radd__(self, vector: Array) -> Array:
+        def add(columns: Array, values: Array, vector: Array) -> Array:
+            return vector.at[columns].add(values, mode="clip", wrap_negative_indices=False)
+
+        return self.visit(add, vector)
+
+    def __rmul__(self, number: Array | int) -> Self:
         return replace(self, factor=number * self.factor)
 
-    def dot(self, theta: Array) -> Array:
-        zero = -jnp.zeros((), theta.dtype)
-        return self.visit(
-            lambda columns, values, total: total + dot(values, take(theta, columns)), zero
-        )
+    def __sub__(self, other: "SparseRow") -> "SparseRow | RowPair":
+        if other.state is self.state:
+            return replace(self, factor=self.factor - other.factor)
+        return RowPair(self, -1 * other)
+
+
+@dataclass(frozen=True)
+class RowPair:
+    """The sum of two states' rows."""
+
+    first: SparseRow
+    second: SparseRow
+
+    def dot(self, vector: Array) -> Array:
+        return self.first.dot(vector) + self.second.dot(vector)
+
+    def __rmul__(self, number: Array) -> "RowPair":
+        return RowPair(number * self.first, number * self.second)
