@@ -96,7 +96,9 @@ class Concentric:
     @classmethod
     def split(cls, forms: dict[str, Form]) -> tuple[dict[str, Form], Self | None]:
         """The forms that are measured apart, and those that share the first one's centre."""
-        centre = next((form.centre for form in forms.values()), None)
+        if not forms:
+            return forms, None
+        centre = next(iter(forms.values())).centre
         shared = {name: x for name, x in forms.items() if np.array_equal(x.centre, centre)}
         weights = {
             name: np.ones_like(centre) if x.diagonal is None else x.diagonal
