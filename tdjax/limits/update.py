@@ -41,7 +41,7 @@ class Update:
         memory = jax.tree.map(
             lambda kind: np.zeros(kind.shape), jax.eval_shape(bare.first_memory, theta)
         )
-        in_eta = degrees(lambda eta: _step(bare, jnp.asarray(theta), memory, z, eta), 0.0)
+        in_eta = degrees(lambda eta: inlined(_step, bare, theta, memory, z, eta), 0.0)
         sizes = tuple(leaf.size for leaf in jax.tree.leaves(memory))
         return cls(bare, dim, sizes, tuple(map(bool, in_eta[1:])), max(in_eta) <= 1)
 
@@ -72,7 +72,7 @@ class Update:
             leaf, rest[learned] = jnp.split(rest[learned], [like.size])
             before.append(leaf.reshape(like.shape))
         memory = jax.tree.unflatten(form, before)
-        move, memory = inlined(partial(_step, self.rule), theta, memory, z, eta)
+        move, memory = inlined(_step, self.rule, theta, memory, z, eta)
         leaves = [*zip(before, jax.tree.leaves(memory), self.learned, strict=True)]
         moves = [move, *(new - old for old, new, learned in leaves if learned)]
         later = [traces[:0], *(new for _, new, learned in leaves if not learned)]
