@@ -119,7 +119,7 @@ class BaseResult:
         by_limit = np.transpose(ranks).reshape(3, *levels.shape)
         limits = self.kept.ranked(self._known(statistic), by_limit)
         needed = max(intervals.runs_needed(level, confidence) for level in levels.flat)
-        intervals.warn_if_too_few(self.runs, needed, stacklevel=2)
+        intervals.warn_if_too_few(self.runs, needed)
         estimate = self._labelled(limits, statistic, confidence, quantile=levels)
         return estimate.assign_attrs(runs_needed=needed, estimand="quantile")
 

@@ -1,13 +1,13 @@
 """Estimates with two-sided confidence limits, from independent runs on the last axis."""
 
 import math
-import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 from scipy import special
 
+from tdjax.problem.errors import warn
 from tdjax.problem.model.noise import Noise
 
 LIMITS = "estimate", "lower", "upper"
@@ -50,23 +50,20 @@ def runs_to_rule_out(p: float, confidence: float) -> int:
     return nearest + int(special.betaincc(1, float(nearest), p) >= miss)
 
 
-def warn_if_too_few(runs: int, needed: int, stacklevel: int) -> None:
+def warn_if_too_few(runs: int, needed: int) -> None:
     if runs < needed:
-        warnings.warn(
-            f"{runs:,} runs leave a limit of this estimate infinite; "
-            f"runs={needed} would be enough.",
-            stacklevel=stacklevel + 1,
+        warn(
+            f"{runs:,} runs leave a limit of this estimate infinite; runs={needed} would be enough."
         )
 
 
-def warn_if_heavy_tailed(noises: Iterable[Noise | None], power: int, stacklevel: int) -> None:
+def warn_if_heavy_tailed(noises: Iterable[Noise | None], power: int) -> None:
     """For the mean of a statistic that grows as the noise to this `power`."""
     heavy = [noise for noise in noises if noise and noise.df and noise.df <= 2 * power]
     if heavy:
-        warnings.warn(
+        warn(
             f"With noise {heavy[0]} on the rewards, this may have no finite mean or variance. The "
-            "estimate and its limits can then look calm and be wrong. Use quantiles.",
-            stacklevel=stacklevel + 1,
+            "estimate and its limits can then look calm and be wrong. Use quantiles."
         )
 
 

@@ -1,6 +1,5 @@
 """Loading results, and joining those of one experiment."""
 
-import warnings
 from collections.abc import Iterable
 from os import PathLike
 from typing import Any, overload
@@ -8,7 +7,7 @@ from typing import Any, overload
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.problem.paths import FilePath, user_path
 from tdjax.results import room, spans
 from tdjax.results.exact import Exact
@@ -52,7 +51,7 @@ def _loaded_runs(path: FilePath) -> Result:
     if kept is None:
         raise InputError(f"{pending}, and it holds no others. {remedy}")
     if found.pending:
-        warnings.warn(f"{pending}, and are left out. {remedy}", stacklevel=3)
+        warn(f"{pending}, and are left out. {remedy}")
     return Result(kept, found.origin)
 
 

@@ -65,15 +65,14 @@ def _band(values: np.ndarray, pilot: int, delta: float, ranks: np.ndarray) -> np
 
 def stepsize_totals(experiment: Experiment) -> np.ndarray:
     """S_T by chain, matrix, variant and step. It is NaN unless the direction is TD(0)'s own."""
-    built_in = [method for method in experiment.methods if not method.own]
     # A custom algorithm has no S_T, so its code, which a file lacks, is never asked for.
-    has_custom = len(built_in) < len(experiment.methods)
-    by_chain = (experiment.part(methods=built_in) if has_custom else experiment).rules
+    others = [method for method in experiment.methods if not method.own]
+    part = experiment if others == experiment.methods else experiment.part(methods=others)
     totals = np.full((*experiment.grid, len(experiment.checkpoints)), np.nan)
     places = np.flatnonzero([not variant.own for variant in experiment.variants])
     for chain, matrix in np.ndindex(experiment.grid[:2]):
         first = 0
-        for rule in (by_matrix[matrix] for by_matrix in by_chain[chain]):
+        for rule in (by_matrix[matrix] for by_matrix in part.rules[chain]):
             variants = places[first : (first := first + len(rule.scale))]
             if not (rule.transform or rule.algorithm):
                 totals[chain, matrix, variants] = stepsize_sums(rule, experiment.checkpoints)
@@ -204,7 +203,7 @@ def _labelled(
 ) -> xr.Dataset:
     """The three limits, with the dimensions and coordinates of `like`."""
     runs = samples.sizes["run"]
-    intervals.warn_if_too_few(runs, needed, stacklevel=4)
+    intervals.warn_if_too_few(runs, needed)
     seen = samples if "step" in like.dims else samples.isel(step=-1, drop=True)
     return xr.Dataset(
         intervals.variables(like.dims, limits),

@@ -364,4 +364,4 @@ class Result(BaseResult):
         return describe(self)
 
     def _warn_if_heavy_tailed(self, power: int) -> None:
-        intervals.warn_if_heavy_tailed((x.noise for x in self.experiment.mrps), power, stacklevel=3)
+        intervals.warn_if_heavy_tailed((x.noise for x in self.experiment.mrps), power)

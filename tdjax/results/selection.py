@@ -15,9 +15,7 @@ from tdjax.results.labels import other_labels
 from tdjax.results.origin import Origin
 from tdjax.results.summary.summary import Summary
 
-Picks = dict[
-    str, int | list[int]
-]  # by dimension: a position, which drops it, or a list of positions
+Picks = dict[str, int | list[int]]  # by dimension: a position, which drops it, or a list of them
 
 
 def choices(experiment: Experiment) -> dict[str, tuple[str, np.ndarray]]:

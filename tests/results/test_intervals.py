@@ -106,7 +106,7 @@ def test_planned_runs_give_the_error_asked_for(tail, error):
 
 @pytest.mark.filterwarnings("error")
 def test_a_mean_warns_if_the_noise_leaves_it_no_variance():
-    intervals.warn_if_heavy_tailed([None, Noise(1.0), Noise(1.0, 4.1)], power=2, stacklevel=1)
-    intervals.warn_if_heavy_tailed([Noise(1.0, 2.1)], power=1, stacklevel=1)
+    intervals.warn_if_heavy_tailed([None, Noise(1.0), Noise(1.0, 4.1)], power=2)
+    intervals.warn_if_heavy_tailed([Noise(1.0, 2.1)], power=1)
     with pytest.warns(UserWarning, match=r"t\(4\).*Use quantiles"):
-        intervals.warn_if_heavy_tailed([None, Noise(1.0, 4)], power=2, stacklevel=1)
+        intervals.warn_if_heavy_tailed([None, Noise(1.0, 4)], power=2)

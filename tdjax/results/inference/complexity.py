@@ -39,7 +39,7 @@ def steps_to(
         following[after_last(each["upper"])],
     )
     needed = intervals.runs_to_rule_out(delta, confidence)
-    intervals.warn_if_too_few(result.runs, needed, stacklevel=3)
+    intervals.warn_if_too_few(result.runs, needed)
     last = each.drop_vars("interim").isel(step=-1, drop=True).assign_attrs(runs_needed=needed)
     found = last.copy(data=dict(zip(intervals.LIMITS, limits, strict=True)))
     found = found.assign_attrs(estimand="steps until P(statistic > ε) stays at most δ")

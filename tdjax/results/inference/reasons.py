@@ -1,12 +1,10 @@
 """Estimates that have a meaning for only some of a result's variants."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 
 from tdjax.engine.experiment import Experiment
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 
 
 def require_some(name: str, reasons: list[str]) -> None:
@@ -19,10 +17,9 @@ def checked(name: str, experiment: Experiment, reasons: list[str]) -> xr.DataArr
     """The reasons by variant, after a warning if there are any."""
     require_some(name, reasons)
     if found := [*filter(None, reasons)]:
-        warnings.warn(
+        warn(
             f"{name} is NaN for {len(found):,} of {len(reasons):,} variants, and its `reason` says "
-            f"why for each. The first: {found[0]}",
-            stacklevel=4,
+            f"why for each. The first: {found[0]}"
         )
     return xr.DataArray(np.reshape(reasons, experiment.shape), experiment.axes, [*experiment.axes])
 

@@ -28,7 +28,8 @@ class Worst:
 
 def largest(values: np.ndarray, runs: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's `count` largest values, largest first. Ties go to earlier runs."""
-    row, column = np.nonzero(values >= np.partition(values, -count)[:, [-count]])
+    is_large = values >= np.partition(values, -count)[:, [-count]]
+    row, column = np.divmod(np.flatnonzero(is_large), values.shape[1])
     tie_break = np.broadcast_to(runs, values.shape)[row, column]
     order = np.lexsort((tie_break, -values[row, column], row))
     firsts = np.searchsorted(row, np.arange(len(values)))

@@ -149,7 +149,7 @@ def _search_runs(given: int | None, q: float | None) -> int:
     if given is not None:
         count = whole("search_runs", given, most=MOST_SEARCH_RUNS)
         if q is not None and count * (1 - q) < 1:
-            intervals.warn_if_too_few(count, intervals.runs_needed(q, 0.95), stacklevel=3)
+            intervals.warn_if_too_few(count, intervals.runs_needed(q, 0.95))
         return count
     count = max(512, round(10 / (1 - (q or 0))))
     if count > MOST_SEARCH_RUNS:

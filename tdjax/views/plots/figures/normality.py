@@ -1,6 +1,5 @@
 """The averaged error beside the normal law that it tends to."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy import special
 
-from tdjax.problem.errors import InputError, listing
+from tdjax.problem.errors import InputError, listing, warn
 from tdjax.problem.parameters import probability
 from tdjax.results import intervals
 from tdjax.results.inference import normality
@@ -153,4 +152,4 @@ def _described(shown: list[Variant], vector: np.ndarray) -> Iterator[tuple[Varia
     if len(left_out) == len(shown):
         raise InputError(f"figure: {left_out[shown[0]]}")
     for variant, why in left_out.items():
-        warnings.warn(f"{variant.label} is left out: {why}", stacklevel=4)
+        warn(f"{variant.label} is left out: {why}")

@@ -1,6 +1,5 @@
 """Quantiles against the number of steps."""
 
-import warnings
 from itertools import cycle
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tdjax.engine import subsets
 from tdjax.methods.guarantees.theorem import DELTA, STATEMENTS
-from tdjax.problem.errors import InputError
+from tdjax.problem.errors import InputError, warn
 from tdjax.results.inference.normality import limit_of
 from tdjax.results.rates import stepsize_totals
 from tdjax.results.result import Result
@@ -144,7 +143,7 @@ def _exact_mean(
         sampling = variant.result.experiment.sampling
         mean = moments(**variant.arguments, checkpoints=steps, sampling=sampling)[statistic].values
     except InputError as reason:
-        warnings.warn(f"The exact mean of {variant.label} is left out. {reason}", stacklevel=3)
+        warn(f"The exact mean of {variant.label} is left out. {reason}")
         return
     look: Style = {"marker": "+", "ls": "", "mew": 0.8, "ms": 4.5}
     canvas.key(ax, "exact mean", **look)
@@ -162,7 +161,7 @@ def _limits(ax: Axes, shown: list[Variant], statistic: str, estimates: xr.Datase
             limit, factor = limit_of(variant.result.origin, variant.place)
             heights[variant] = factor * limit.quantile(statistic, levels)
         except InputError as reason:
-            warnings.warn(f"{variant.label} is drawn without a limit: {reason}", stacklevel=3)
+            warn(f"{variant.label} is drawn without a limit: {reason}")
     look: Style = {"ls": (0, (0.1, 1.8)), "dash_capstyle": "round", "lw": 1.8}
     look["marker"] = "_" if len(steps) == 1 else ""
     for variant, height in heights.items():
