@@ -16,6 +16,7 @@ from jax import Array
 
 from tdjax.engine import AnyArray
 from tdjax.methods.algorithm import Transition, td_error
+from tdjax.methods.mean_update import mean_transitions, td_direction, td_matrices
 from tdjax.methods.numerics.arithmetic import Sum, dot
 from tdjax.methods.numerics.indexing import row
 from tdjax.problem.algebra import linear
@@ -43,10 +44,9 @@ class Poisson(NamedTuple):
         potential = _coefficients(linear.dense(facts.A), np.zeros(facts.dim))
         if iid:
             return cls(facts.theta_star, potential, None)
-        phi = linear.dense(facts.phi)
-        change = mrp.bellman_matrix @ phi  # E[ρ (φ(s) − γφ(s′)) | s]
-        at_fixed_point = (mrp.mean_reward - change @ facts.theta_star)[:, None] * phi
-        noise = potential - _coefficients(phi[:, :, None] * change[:, None], -at_fixed_point)
+        z = mean_transitions(facts)
+        at_fixed_point = td_direction(facts.theta_star[:, None], z).T
+        noise = potential - _coefficients(np.moveaxis(td_matrices(z), -1, 0), -at_fixed_point)
         P = mrp.chain.continuing.toarray()
         if mrp.restart is not None:
             P += np.outer(mrp.chain.ending, mrp.restart)
