@@ -11,6 +11,7 @@ from tdjax.kernel.code import BOOL, INT32, INT64, Code, Value, joined, type_of
 
 Shape = tuple[int, ...]
 PIECE_BYTES = 16  # of a table's row, which one instruction both loads and puts in its place
+FEW_INDICES = 8  # So few stay out of vector registers, where their lookups would queue behind sums.
 
 
 class Index(NamedTuple):
@@ -28,7 +29,7 @@ class Index(NamedTuple):
     def plus(self, other: "Index") -> "Index":
         value = self.value or other.value
         if self.value and other.value:
-            dtype = INT32 if max(self.value.lanes, other.value.lanes) > 1 else INT64
+            dtype = INT32 if max(self.value.size, other.value.size) > 1 else INT64
             value = self.value.astype(dtype) + other.value.astype(dtype)
         count = max(self.count, other.count)
         return Index(self.offset + other.offset, value, self.step + other.step, count)
@@ -38,9 +39,15 @@ class Index(NamedTuple):
         """The nearest position from 0 to `most`. Every computed index comes through here."""
         if most == 0:
             return cls()
-        most, signed = min(most, np.iinfo(value.dtype).max), value.dtype.kind == "i"
-        value = (value.intrinsic("smax", 0) if signed else value).intrinsic("umin", most)
-        return cls(value=value.astype(INT32 if value.lanes > 1 else INT64))
+        if 1 < value.size <= FEW_INDICES:
+            each = [_clamped(value.element(k), most).astype(INT32) for k in range(value.size)]
+            return cls(value=joined(each).shaped(value.lanes, value.width))
+        return cls(value=_clamped(value, most).astype(INT32 if value.size > 1 else INT64))
+
+
+def _clamped(value: Value, most: int) -> Value:
+    value = value.intrinsic("smax", 0) if value.dtype.kind == "i" else value
+    return value.intrinsic("umin", min(most, np.iinfo(value.dtype).max))
 
 
 Place = tuple[Index, ...]
@@ -95,7 +102,11 @@ class Array:
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """An array in memory, row by row. With several `lanes`, each lane has a copy of its own."""
+    """An array in memory, row by row. With several `lanes`, each lane has a copy of its own.
+
+    LLVM may neither merge nor move the loads and stores of a `pinned` buffer. Left alone, it keeps
+    more in registers than fits, and then spills what the next instruction is waiting for.
+    """
 
     code: Code
     pointer: str
@@ -105,6 +116,7 @@ class Buffer:
     lanes: int = 1
     lane_stride: int = 1
     constant: bool = field(default=False, kw_only=True)
+    pinned: bool = field(default=False, kw_only=True)
 
     def array(self) -> Array:
         reads = frozenset([] if self.constant else [self])
@@ -116,55 +128,64 @@ class Buffer:
         return replace(self, pointer=pointer, shape=self.shape[1:])
 
     def load(self, place: Place) -> Value:
-        start, pointers, count = self._address(place)
-        if not pointers:
-            return self._read(start, count)
-        if self.constant and self.stride == 1 and place and place[-1] == Index(place[-1].offset):
+        pointers, lanes, width = self._addresses(place)
+        if self.dtype.kind in "iu" and len(pointers) == width == 1 and lanes <= FEW_INDICES:
+            pointers = [self._pointer(Index(lane), pointers[0]) for lane in range(lanes)]
+        piece = lanes * width // len(pointers)
+        in_a_table = self.constant and self.stride == 1 and width == 1 and len(pointers) > 1
+        if in_a_table and place and place[-1] == Index(place[-1].offset):
             column, length = place[-1].offset, self.shape[-1]
-            size = min(PIECE_BYTES // self.dtype.itemsize, 1 << length.bit_length() - 1, count)
-            if size > 1 and width_of(place) == 1:
-                span = size * (2 if min(count, length) >= 4 * size else 1)  # for half the loads
+            size = min(PIECE_BYTES // self.dtype.itemsize, 1 << length.bit_length() - 1, lanes)
+            if size > 1:
+                span = size * (2 if min(lanes, length) >= 4 * size else 1)  # for half the loads
                 within = column - min(column - column % span, length - span)
                 pieces = [self._read(self._pointer(Index(-within), p), span) for p in pointers]
                 return (_column_of if span == size else _column_of_pairs)(pieces, within, size)
-        return joined([self._read(pointer, 1) for pointer in pointers])
+        return joined([self._read(pointer, piece) for pointer in pointers]).shaped(lanes, width)
 
     def store(self, place: Place, value: Value) -> None:
-        start, pointers, count = self._address(place)
-        value = value.astype(self._kept)
-        values = map(value.lane, range(count)) if pointers else [value.spread(count)]
-        for pointer, each in zip(pointers or [start], values, strict=True):
-            self.code.write(f"store {each}, ptr {pointer}, align {self.dtype.itemsize}")
+        pointers, lanes, width = self._addresses(place)
+        value = value.astype(self._kept).spread(lanes, width)
+        stretches = value.positions.reshape(len(pointers), 1, -1)
+        for pointer, picks in zip(pointers, stretches, strict=True):
+            piece = value.shuffled(picks) if len(pointers) > 1 else value
+            self.code.write(self._access("store", str(piece), pointer))
 
     @property
     def _kept(self) -> np.dtype:
         return np.dtype(np.uint8) if self.dtype == BOOL else self.dtype
 
+    def _access(self, instruction: str, operand: str, pointer: str) -> str:
+        instruction += " volatile" * self.pinned
+        return f"{instruction} {operand}, ptr {pointer}, align {self.dtype.itemsize}"
+
     def _read(self, pointer: str, count: int) -> Value:
-        text = f"load {type_of(self._kept, count)}, ptr {pointer}, align {self.dtype.itemsize}"
-        text += ", !invariant.load !{}" * self.constant
+        text = self._access("load", type_of(self._kept, count), pointer)
+        text += ", !invariant.load !{}" * (self.constant and not self.pinned)
         return self.code.value(text, self._kept, count).astype(self.dtype)
 
-    def _address(self, place: Place) -> tuple[str, list[str], int]:
-        """Where the elements start, a pointer to each unless they are adjacent, and their count."""
-        common = Index(0, None, self.lane_stride, self.lanes) if self.lanes > 1 else Index()
-        by_lane, stride = [], self.stride
+    def _addresses(self, place: Place) -> tuple[list[str], int, int]:
+        """A pointer to each stretch of adjacent elements at a place, and its lanes and width."""
+        common, looked_up, stride = Index(), [], self.stride
         for size, index in zip(self.shape[::-1], place[::-1], strict=True):
-            if index.value and index.value.lanes > 1:
-                by_lane.append((index.value, stride))
+            if index.value and index.value.size > 1:
+                looked_up.append((index.value, stride))
                 index = index._replace(value=None)
             common, stride = common.plus(index.times(stride)), stride * size
-        count = max([common.count, *(value.lanes for value, _ in by_lane)])
-        start = self._pointer(common)
-        if not by_lane and (count == 1 or common.step == 1):
-            return start, [], count
+        lanes = max([self.lanes, *(value.lanes for value, _ in looked_up)])
+        width = max([common.count, *(value.width for value, _ in looked_up)])
+        start, lane_stride = self._pointer(common), self.lane_stride if self.lanes > 1 else 0
+        in_rows = width == 1 or (common.step == 1 and all(x.width == 1 for x, _ in looked_up))
+        if in_rows and not looked_up and (lanes == 1 or lane_stride == width):
+            return [start], lanes, width
         pointers = []
-        for lane in range(count):
-            offset = Index(common.step * lane)
-            for value, stride in by_lane:
-                offset = offset.plus(Index(value=value.lane(lane).astype(INT64)).times(stride))
+        for lane, k in np.ndindex(lanes, 1 if in_rows else width):
+            offset = Index(lane * lane_stride + k * common.step)
+            for value, stride in looked_up:
+                own = value.element(value.positions[lane % value.lanes, k % value.width])
+                offset = offset.plus(Index(value=own.astype(INT64)).times(stride))
             pointers.append(self._pointer(offset, start))
-        return start, pointers, count
+        return pointers, lanes, width
 
     def _pointer(self, index: Index, base: str | None = None) -> str:
         pointer = base or self.pointer
@@ -179,7 +200,7 @@ def _column_of_pairs(pairs: list[Value], column: int, size: int) -> Value:
     """As `_column_of`, where each lane has loaded two neighbouring pieces of its row at once."""
     halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
     first, second = (_column_of(half, column % size, size) for half in halves)
-    picks = [k for k in range(2 * len(pairs)) if k // size % 2 == column // size]
+    picks = np.array([[k] for k in range(2 * len(pairs)) if k // size % 2 == column // size])
     return first.shuffled(picks, second)
 
 
@@ -188,11 +209,11 @@ def _column_of(pieces: list[Value], column: int, size: int) -> Value:
 
     Each shuffle stays within 16 bytes of a register, which is what processors do fastest.
     """
-    count = len(pieces) * pieces[0].lanes // size
+    count = len(pieces) * pieces[0].size // size
     vectors = [joined(pieces[k::size]) for k in range(size)]
     while len(vectors) > 1:
         halves = (start + side for start in range(0, count, size) for side in (0, count))
-        picks = [half + k for half in halves for k in range(column % 2, size, 2)]
+        picks = np.array([[half + k] for half in halves for k in range(column % 2, size, 2)])
         vectors = [x.shuffled(picks, y) for x, y in zip(vectors[::2], vectors[1::2], strict=True)]
         column //= 2
     return vectors[0]

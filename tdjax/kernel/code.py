@@ -3,11 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 TYPES = {BOOL: "i1", np.dtype(np.float32): "float", np.dtype(np.float64): "double"} | {
@@ -19,24 +18,27 @@ class Unsupported(Exception):
     """The kernel cannot lower something. The message names it."""
 
 
-def type_of(dtype: np.dtype, lanes: int = 1) -> str:
-    return TYPES[dtype] if lanes == 1 else f"<{lanes} x {TYPES[dtype]}>"
+def type_of(dtype: np.dtype, size: int = 1) -> str:
+    return TYPES[dtype] if size == 1 else f"<{size} x {TYPES[dtype]}>"
 
 
-def _operator(**instructions: str) -> Callable[["Value", Any], "Value"]:
+def _operator(**instructions: str) -> Callable[["Value", "Operand"], "Value"]:
     """Each keyword lists the kinds of dtype that its instruction is for."""
 
-    def apply(self: "Value", other: Any) -> "Value":
+    def apply(self: "Value", other: "Operand") -> "Value":
         x, y = self.alike(other)
         name = next(name for kinds, name in instructions.items() if x.dtype.kind in kinds)
-        return x.code.value(f"{name} {x}, {y.name}", BOOL if "cmp" in name else x.dtype, x.lanes)
+        return x._result(f"{name} {x}, {y.name}", BOOL if "cmp" in name else x.dtype)
 
     return apply
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """One number, or a vector of `lanes` numbers. Its operators write the matching instruction.
+    """A number or a vector in the code. Its operators write the matching instruction.
+
+    A vector holds `width` adjacent numbers for each of `lanes` members, member by member. LLVM
+    cuts one that is too long for a register into several. Operands broadcast as (lanes, width).
 
     A product may fuse with a sum. Nothing else is relaxed: other fast-math flags would hide an
     overflow or delete a compensated sum.
@@ -46,6 +48,7 @@ class Value:
     name: str
     dtype: np.dtype
     lanes: int = 1
+    width: int = 1
 
     __add__ = __radd__ = _operator(f="fadd contract", iu="add", b="or")
     __sub__ = _operator(f="fsub contract", iu="sub")
@@ -71,59 +74,74 @@ class Value:
         return self.like(-0.0) - self
 
     @property
-    def type(self) -> str:
-        return type_of(self.dtype, self.lanes)
+    def size(self) -> int:
+        return self.lanes * self.width
 
-    def like(self, other: Any) -> "Value":
+    @property
+    def type(self) -> str:
+        return type_of(self.dtype, self.size)
+
+    def like(self, other: "Operand") -> "Value":
         """A Python number as a constant of this dtype. A Value stays as it is."""
         return other if isinstance(other, Value) else self.code.constant(other, self.dtype)
 
-    def alike(self, *others: Any) -> list["Value"]:
-        """This and the others, all with as many lanes as the widest."""
+    def alike(self, *others: "Operand") -> list["Value"]:
+        """This and the others, broadcast to the same lanes and width."""
         values = [self, *map(self.like, others)]
-        return [value.spread(max(each.lanes for each in values)) for value in values]
+        lanes, width = max(x.lanes for x in values), max(x.width for x in values)
+        return [value.spread(lanes, width) for value in values]
 
-    def spread(self, lanes: int) -> "Value":
-        if self.lanes == lanes:
+    def spread(self, lanes: int, width: int = 1) -> "Value":
+        """This value, broadcast."""
+        if (self.lanes, self.width) == (lanes, width):
             return self
-        if not self.name.startswith("%"):
-            return Value(self.code, f"splat ({self})", self.dtype, lanes)
-        return joined([self, self]).shuffled([0] * lanes)
+        if self.size == 1 and not self.name.startswith("%"):
+            return Value(self.code, f"splat ({self})", self.dtype, lanes, width)
+        vector = joined([self, self]) if self.size == 1 else self
+        return vector.shuffled(np.broadcast_to(self.positions, (lanes, width)))
 
-    def lane(self, index: int) -> "Value":
-        if self.lanes == 1:
+    @property
+    def positions(self) -> np.ndarray:
+        """Of its numbers in the vector, as (lanes, width)."""
+        return np.arange(self.size).reshape(self.lanes, self.width)
+
+    def shaped(self, lanes: int, width: int) -> "Value":
+        """The same vector, read as other lanes."""
+        return replace(self, lanes=lanes, width=width)
+
+    def element(self, position: int) -> "Value":
+        if self.size == 1:
             return self
-        return self.code.value(f"extractelement {self}, i32 {index}", self.dtype)
+        return self.code.value(f"extractelement {self}, i32 {position}", self.dtype)
 
-    def shuffled(self, picks: Iterable[int], other: "Value | None" = None) -> "Value":
-        """The lanes `picks` of this vector followed by `other`."""
-        if len(picks := list(picks)) == 1 and other is None:
-            return self.lane(picks[0])
-        text = f"shufflevector {self}, {other or self}, {self.code.vector(picks)}"
-        return self.code.value(text, self.dtype, len(picks))
+    def shuffled(self, picks: np.ndarray, other: "Value | None" = None) -> "Value":
+        """The numbers at `picks`, shaped (lanes, width), of this vector followed by `other`."""
+        if picks.size == 1 and other is None:
+            return self.element(picks.item())
+        text = f"shufflevector {self}, {other or self}, {self.code.vector(picks.flat)}"
+        return self.code.value(text, self.dtype, picks.size).shaped(*picks.shape)
 
-    def where(self, chosen: Any, otherwise: Any) -> "Value":
+    def where(self, chosen: "Operand", otherwise: "Operand") -> "Value":
         """A choice by this condition. One of the two may be a Python number."""
-        known = chosen if isinstance(chosen, Value) else otherwise
+        known = next(x for x in (chosen, otherwise) if isinstance(x, Value))
         condition, x, y = self.alike(known.like(chosen), known.like(otherwise))
-        return self.code.value(f"select {condition}, {x}, {y}", x.dtype, x.lanes)
+        return x._result(f"select {condition}, {x}, {y}", x.dtype)
 
     def any(self) -> "Value":
-        if self.lanes == 1:
+        if self.size == 1:
             return self
-        return self.code.call(f"llvm.vector.reduce.or.v{self.lanes}i1", [self], BOOL)
+        return self.code.call(f"llvm.vector.reduce.or.v{self.size}i1", [self], BOOL)
 
-    def intrinsic(self, name: str, *others: Any) -> "Value":
+    def intrinsic(self, name: str, *others: "Operand") -> "Value":
         """One of LLVM's functions whose arguments and result all have one type."""
-        values = self.alike(*others)
-        return self.code.call(
-            f"llvm.{name}.{values[0].suffix}", values, self.dtype, values[0].lanes
-        )
+        first, *rest = self.alike(*others)
+        return first._called(f"llvm.{name}.{first.suffix}", self.dtype, *rest)
 
     @property
     def suffix(self) -> str:
+        """Its type, as the names of LLVM's functions spell it."""
         element = f"f{8 * self.dtype.itemsize}" if self.dtype.kind == "f" else TYPES[self.dtype]
-        return element if self.lanes == 1 else f"v{self.lanes}{element}"
+        return element if self.size == 1 else f"v{self.size}{element}"
 
     def view(self, dtype: DTypeLike) -> "Value":
         """The same bits as another dtype of the same size."""
@@ -142,31 +160,39 @@ class Value:
         if new.kind == "f":
             return self._cast("sitofp" if signed else "uitofp", new)
         if old.kind == "f":
-            target = Value(self.code, "", new, self.lanes).suffix
+            target = replace(self, dtype=new).suffix
             name = f"llvm.fpto{'s' if new.kind == 'i' else 'u'}i.sat.{target}.{self.suffix}"
-            return self.code.call(name, [self], new, self.lanes)
+            return self._called(name, new)
         if wider:
             return self._cast("sext" if signed else "zext", new)
         return self._cast("trunc" if new.itemsize < old.itemsize else "bitcast", new)
 
     def _cast(self, instruction: str, dtype: np.dtype) -> "Value":
-        text = f"{instruction} {self} to {type_of(dtype, self.lanes)}"
-        return self.code.value(text, dtype, self.lanes)
+        return self._result(f"{instruction} {self} to {type_of(dtype, self.size)}", dtype)
+
+    def _called(self, function: str, dtype: np.dtype, *others: "Value") -> "Value":
+        result = self.code.call(function, [self, *others], dtype, self.size)
+        return result.shaped(self.lanes, self.width)
+
+    def _result(self, instruction: str, dtype: np.dtype) -> "Value":
+        """Of an instruction that works number by number."""
+        return Value(self.code, self.code.assign(instruction), dtype, self.lanes, self.width)
+
+
+Operand = Value | float | np.ndarray | np.generic
 
 
 def joined(values: list[Value]) -> Value:
-    """Numbers, or a power of two of equally long vectors, as one vector."""
+    """Numbers, or a power of two of equally long vectors, end to end in one lane."""
     first, count = values[0], len(values)
     if count == 1:
         return first
-    if first.lanes > 1:
+    if first.size > 1:
         left, right = joined(values[: count // 2]), joined(values[count // 2 :])
-        return left.shuffled(range(2 * left.lanes), right)
-    vector = Value(first.code, "poison", first.dtype, count)
-    for lane, value in enumerate(values):
-        vector = first.code.value(
-            f"insertelement {vector}, {value}, i32 {lane}", first.dtype, count
-        )
+        return left.shuffled(np.arange(2 * left.size)[None], right)
+    vector = Value(first.code, "poison", first.dtype, width=count)
+    for position, value in enumerate(values):
+        vector = vector._result(f"insertelement {vector}, {value}, i32 {position}", first.dtype)
     return vector
 
 
@@ -179,10 +205,11 @@ class Variable:
 
     def get(self) -> Value:
         first = self._first
-        return first.code.value(f"load {first.type}, ptr {self._pointer}", first.dtype, first.lanes)
+        return first._result(f"load {first.type}, ptr {self._pointer}", first.dtype)
 
     def set(self, value: Value) -> None:
-        value.code.write(f"store {value.spread(self._first.lanes)}, ptr {self._pointer}")
+        value = value.spread(self._first.lanes, self._first.width)
+        value.code.write(f"store {value}, ptr {self._pointer}")
 
 
 class Code:
@@ -206,10 +233,10 @@ class Code:
         self.write(f"{(name := next(self._names))} = {instruction}")
         return name
 
-    def value(self, instruction: str, dtype: np.dtype, lanes: int = 1) -> Value:
-        return Value(self, self.assign(instruction), dtype, lanes)
+    def value(self, instruction: str, dtype: np.dtype, width: int = 1) -> Value:
+        return Value(self, self.assign(instruction), dtype, width=width)
 
-    def constant(self, number: Any, dtype: DTypeLike) -> Value:
+    def constant(self, number: ArrayLike, dtype: DTypeLike) -> Value:
         number = np.asarray(number).astype(dtype)
         if number.dtype.kind == "f":
             return Value(self, f"0x{number.astype(float).view(np.uint64):016X}", number.dtype)
@@ -217,7 +244,7 @@ class Code:
 
     def vector(self, integers: Iterable[int]) -> Value:
         items = [f"i32 {each}" for each in integers]
-        return Value(self, f"<{', '.join(items)}>", INT32, len(items))
+        return Value(self, f"<{', '.join(items)}>", INT32, width=len(items))
 
     def table(self, array: np.ndarray) -> str:
         """A pointer to a constant array."""
@@ -233,11 +260,11 @@ class Code:
         self._allocations.append(f"{(name := next(self._names))} = alloca {kind}, align 64")
         return name
 
-    def call(self, name: str, arguments: list[Value], dtype: np.dtype, lanes: int = 1) -> Value:
-        start = f"{type_of(dtype, lanes)} @{name}"
+    def call(self, name: str, arguments: list[Value], dtype: np.dtype, width: int = 1) -> Value:
+        start = f"{type_of(dtype, width)} @{name}"
         types = ", ".join(argument.type for argument in arguments)
         self.declarations[name] = f"declare {start}({types}) nounwind willreturn memory(none)"
-        return self.value(f"call {start}({', '.join(map(str, arguments))})", dtype, lanes)
+        return self.value(f"call {start}({', '.join(map(str, arguments))})", dtype, width)
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

@@ -63,7 +63,9 @@ class CpuKernel:
             tiles.run(tile, is_wanted)
         self.thread_bytes = tiles.memory.scratch_bytes
         leading = "i64 %threads, ptr %counter, ptr noalias align 64 %scratch"
-        self.text = code.module(f"void @kernel({leading}, {source.parameters})")
+        # Tuned to one processor, LLVM hoists loads until registers run out.
+        tuning = '"tune-cpu"="generic"'
+        self.text = code.module(f"void @kernel({leading}, {source.parameters}) {tuning}")
         self._compiling = threading.Lock()
         if compiler := COMPILER.get():
             compiler.submit(lambda: self.function)

@@ -12,22 +12,23 @@ LOG_2 = {4: (0.693359375, -2.1219444005469057e-4), 8: (0.6931471803691238, 1.908
 
 
 def from_libm(name: str, first: Value, *others: Value) -> Value:
-    """C's function, called for each lane, or once if the lanes agree, as step counters do."""
+    """C's function, called for each number, or once if they all agree, as step counters do."""
     code, arguments = first.code, first.alike(*others)
     if not code.on_cpu:
         raise Unsupported(f"{name} on a GPU")
 
-    def call(lane: int) -> Value:
+    def call(position: int) -> Value:
         symbol = name + "f" * (first.dtype == np.float32)
-        return code.call(symbol, [x.lane(lane) for x in arguments], first.dtype)
+        return code.call(symbol, [x.element(position) for x in arguments], first.dtype)
 
-    if (lanes := arguments[0].lanes) == 1:
-        return call(0)
-    result, mixed = Variable((common := call(0)).spread(lanes)), code.constant(False, bool)
+    common, lanes, width = call(0), arguments[0].lanes, arguments[0].width
+    if lanes * width == 1:
+        return common
+    result, mixed = Variable(common.spread(lanes, width)), code.constant(False, bool)
     for bits in map(_bits, arguments):
-        mixed |= bits.differs(bits.lane(0)).any()
+        mixed |= bits.differs(bits.element(0)).any()
     with code.when(mixed):
-        result.set(joined([common, *map(call, range(1, lanes))]))
+        result.set(joined([common, *map(call, range(1, lanes * width))]).shaped(lanes, width))
     return result.get()
 
 

@@ -61,7 +61,7 @@ def _select(which: Value, *cases: Value) -> Value:
 
 def _library_or(name: str, own: Callable[..., Value]) -> Callable[..., Value]:
     """A single number goes to C's library, as in XLA, so that a schedule has the scan's bits."""
-    return lambda x: from_libm(name, x) if x.code.on_cpu and x.lanes == 1 else own(x)
+    return lambda x: from_libm(name, x) if x.code.on_cpu and x.size == 1 else own(x)
 
 
 def _power(x: Value, y: Value) -> Value:

@@ -102,6 +102,15 @@ class Traced(NamedTuple):
         record, records = trace(loop.record, inputs, carries, marks)
         return cls(loop, inputs, marks, carries, ys, records, begins, steps, pause, record)
 
+    def running_sums(self, stage: int) -> list[bool]:
+        """For each leaf of a stage's carry: is it an array that a step reads only to update it?"""
+        step, first = self.steps[stage], len(jax.tree.leaves(self.inputs))
+        carry = step.inputs[first:][: len(jax.tree.leaves(self.carries[stage]))]
+        reached = [step.reached_from([x is leaf for x in step.inputs]) for leaf in carry]
+        return [
+            bool(x.shape) and sum(reached[k]) == reached[k][k] == 1 for k, x in enumerate(carry)
+        ]
+
 
 def require_same(before: Tree, after: Tree) -> None:
     if jax.tree.flatten(before) != jax.tree.flatten(after):

@@ -22,7 +22,11 @@ REREADING = {"broadcast_in_dim", "cond", "dot_general", "gather", "scan", "while
 def lower(
     p: Packing, program: Program, arguments: Sequence[Array], donated: Sequence[Buffer] = ()
 ) -> list[Array]:
-    """The program's outputs. It may overwrite the `donated` buffers, and no other argument's."""
+    """The program's outputs.
+
+    The caller will store the first of them in `donated`. So the program may overwrite those
+    buffers, but no other argument's.
+    """
     if p.code.on_cpu:  # A volatile load spares LLVM an analysis of the loop that takes cubic time.
         p.code.assign(f"load volatile i8, ptr {p.memory.scratch}")
     return _Lowering(p, program, arguments, donated).outputs()
@@ -35,6 +39,7 @@ class _Lowering:
         self.p, self.program = p, program
         self.arrays = dict(zip(program.inputs, arguments, strict=True))
         self.borrowed = {buffer for x in arguments for buffer in x.reads} - set(donated)
+        self.homes = {x: y for x, y in zip(program.outputs, donated, strict=False) if y.pinned}
         operations = program.operations
         self.reads_left = Counter([*program.outputs, *(x for op in operations for x in op.inputs)])
         self.reread = {
@@ -51,7 +56,7 @@ class _Lowering:
             results = self._apply(operation, [*map(self._array, operation.inputs)])
             self.reads_left.subtract(operation.inputs)
             for node, array in zip(operation.outputs, results, strict=True):
-                self.arrays[node] = self._settled(node, array, operation.name in LOOKUPS)
+                self.arrays[node] = self._settled(node, array, operation.name)
         return [self.arrays.get(node) or self._array(node) for node in self.program.outputs]
 
     def _array(self, node: Node) -> Array:
@@ -65,14 +70,26 @@ class _Lowering:
             code, code.table(node.constant), node.shape, node.dtype, constant=True
         ).array()
 
-    def _settled(self, node: Node, array: Array, looked_up: bool) -> Array:
-        """A small array is worked out at once. A large one waits, to fuse with what reads it."""
-        if self.p.is_small(array.shape):
-            now = array.cost or looked_up or not array.shape
-        else:
+    def _settled(self, node: Node, array: Array, primitive: str) -> Array:
+        """The array, either worked out now or left to fuse with what reads it."""
+        if (home := self.homes.get(node)) and not self._readers(home):
+            self.p.write([(home, array)])  # At once, which frees its registers.
+            return home.array()
+        once = self.reads_left[node] == 1 and node not in self.reread
+        if not self.p.is_small(array.shape):
             repeated = MOST_REPEATED if self.reads_left[node] > 1 else MOST_FUSED
             now = array.cost > (0 if node in self.reread else repeated)
+        elif not array.shape:
+            now = True
+        elif primitive in LOOKUPS:  # A constant row comes in whole registers, so it can be reread.
+            now = self.p.width == 1 or primitive == "gather" or bool(array.reads or array.cost)
+        else:
+            now = array.cost > (MOST_REPEATED if once and self.p.width > 1 else 0)
         return self.p.computed(array) if now else array
+
+    def _readers(self, buffer: Buffer) -> int:
+        """How many more times an array will be read that loads from this buffer."""
+        return sum(self.reads_left[x] for x, held in self.arrays.items() if buffer in held.reads)
 
     def _apply(self, operation: Operation, inputs: list[Array]) -> list[Array]:
         name, _, outputs, parameters = operation
@@ -104,12 +121,9 @@ class _Lowering:
             and not buffer.constant
             and buffer not in self.borrowed
             and array.varying >= varying
+            and self._readers(buffer) == 1
         ):
-            readers = sum(
-                self.reads_left[x] for x, held in self.arrays.items() if buffer in held.reads
-            )
-            if readers == 1:
-                return buffer
+            return buffer
         return self.p.copy(array, varying)
 
     def _while(self, operation: Operation, inputs: list[Array]) -> list[Array]:

@@ -58,9 +58,8 @@ def _reverse(p: Packing, shape: Shape, x: Array, dimensions: Axes) -> Array:
 def _iota(p: Packing, shape: Shape, dtype: np.dtype, dimension: int, **_: Any) -> Array:
     def at(place: Place) -> Value:
         offset, value, step, count = place[dimension]
-        positions = p.code.vector(offset + step * k for k in range(max(count, 2))).shuffled(
-            range(count)
-        )
+        steps = p.code.vector(offset + step * k for k in range(max(count, 2)))
+        positions = steps.shuffled(np.arange(count)[None])
         return (positions + value.astype(INT32) if value else positions).astype(dtype)
 
     return Array(shape, dtype, at)

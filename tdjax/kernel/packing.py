@@ -13,6 +13,11 @@ UNROLLED = 32  # registers' worth of an array that is written out in full; more 
 STACK_BYTES = 2**12  # A larger buffer goes in the thread's scratch memory.
 
 
+def pitch_of(size: int, width: int) -> int:
+    """From one member's array to the next one's, so that each begins on a whole register."""
+    return size + -size % width if size > 1 else size
+
+
 class Memory:
     """Hands out room on the stack, which LLVM turns into registers where it can, or in scratch."""
 
@@ -31,7 +36,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Packing:
-    """A register holds one number of `lanes` runs, or `width` adjacent numbers of one run."""
+    """Each instruction works on `width` adjacent numbers of each of `lanes` members."""
 
     memory: Memory
     lanes: int = 1
@@ -55,12 +60,15 @@ class Packing:
         most, width = most or self.unrolled, width or self.width
 
         def pieces(start: int, stop: int, value: Value | None = None) -> list[Index]:
-            counts = {k: min(width, stop - k) for k in range(start, stop, width)}
-            return [Index(k, value, int(count > 1), count) for k, count in counts.items()]
+            """As wide as they can be. The end of a row is cut into powers of two."""
+            if start == stop:
+                return []
+            count = min(width, 1 << (stop - start).bit_length() - 1)
+            return [Index(start, value, int(count > 1), count), *pieces(start + count, stop, value)]
 
         if size <= most * width:
             row = pieces(0, size)
-            for places in self.batches(outer, most // len(row), 1):
+            for places in self.batches(outer, max(most // len(row), 1), 1):
                 yield [(*place, piece) for place in places for piece in row]
             return
         stride = min(most, 4) * width
@@ -77,8 +85,10 @@ class Packing:
 
     def buffer(self, shape: Shape, dtype: np.dtype, varying: bool) -> Buffer:
         lanes = self.lanes if varying else 1
-        pointer = self.memory.reserve(lanes * math.prod(shape), dtype)
-        return Buffer(self.code, pointer, shape, dtype, lanes, lanes)
+        pitch = pitch_of(math.prod(shape), self.width)
+        pointer = self.memory.reserve(lanes * pitch, dtype)
+        strides = (lanes, 1) if self.width == 1 else (1, pitch)
+        return Buffer(self.code, pointer, shape, dtype, strides[0], lanes, strides[1])
 
     def copy(self, array: Array, varying: bool = False) -> Buffer:
         buffer = self.buffer(array.shape, array.dtype, varying or array.varying)

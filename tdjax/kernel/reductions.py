@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,30 +51,41 @@ def _fold(
     shape, span = terms.shape[:kept], terms.shape[kept:]
     result = p.buffer(shape, terms.dtype, terms.varying)
     neutral = p.code.constant(monoid.neutral(terms.dtype), terms.dtype)
-    width = min(p.width, 1 << (span[-1] - 1).bit_length()) if along_terms and span else 1
+    width = p.width if along_terms and span else 1
+    # The end of a row comes in narrower pieces, and each width has a total of its own.
+    narrower = [1 << k for k in range(width.bit_length() - 1) if span[-1] >> k & 1]
     for places in p.batches(shape, 2 * CHAINS, 1 if along_terms else p.width):
-        chains = max(1, min(CHAINS // max(len(places), 1), math.prod(span) // (CHAINS * width)))
+        chains = max(1, min(CHAINS // max(len(places), 1), math.prod(span) // (2 * width)))
+        widths = [width] * chains * (not span or span[-1] >= width) + narrower
         totals = [
-            [Variable(neutral.spread(result.lanes * width * width_of(x))) for _ in range(chains)]
+            [Variable(neutral.spread(result.lanes, k * width_of(x))) for k in widths]
             for x in places
         ]
         for batch in p.batches(span, max(CHAINS, p.unrolled // max(len(places), 1)), width):
             for turn, inner in enumerate(batch):
+                chain = turn % chains if width_of(inner) == width else widths.index(width_of(inner))
                 for place, running in zip(places, totals, strict=True):
-                    term, count = terms.at(place + inner), width_of(inner)
-                    if count < width:  # The end of a row does not fill its register.
-                        picks = [k if k < count else max(count, 2) for k in range(width)]
-                        term = term.spread(max(count, 2)).shuffled(
-                            picks, neutral.spread(max(count, 2))
-                        )
-                    total = running[turn % chains]
-                    total.set(monoid.combine(total.get(), term))
+                    total = running[chain]
+                    total.set(monoid.combine(total.get(), terms.at(place + inner)))
         for place, running in zip(places, totals, strict=True):
-            value = reduce(monoid.combine, (total.get() for total in running))
-            while width > 1 and (half := value.lanes // 2):
-                value = monoid.combine(*(value.shuffled(range(k, k + half)) for k in (0, half)))
-            result.store(place, value)
+            by_width = groupby((total.get() for total in running), lambda total: total.width)
+            parts = [reduce(monoid.combine, same) for _, same in by_width]
+            if width > 1:
+                parts = [_across_width(monoid, part) for part in parts]
+            result.store(place, reduce(monoid.combine, parts))
     return result.array()
+
+
+def _across_width(monoid: Monoid, total: Value) -> Value:
+    """Each lane's numbers, combined. Lanes merge in pairs, so that every register stays full."""
+    lanes = groups = total.lanes
+    while total.size > lanes:
+        sides = np.arange(total.size)
+        if groups > 1:  # Neighbouring groups interleave: the first shuffles are the cheapest kind.
+            sides = sides.reshape(groups // 2, 2, -1, 2, lanes // groups).transpose(3, 0, 2, 1, 4)
+            groups //= 2
+        total = monoid.combine(*map(total.shuffled, sides.reshape(2, 1, -1)))
+    return total.shaped(lanes, 1)
 
 
 def _arranged(place: Place, axes: Sequence[int]) -> Place:

@@ -12,7 +12,7 @@ from tdjax.kernel.arrays import Array, Buffer, Index
 from tdjax.kernel.code import INT64, Code, Value, Variable
 from tdjax.kernel.loop import Axes, Control, Stops, Traced, Tree
 from tdjax.kernel.lowering import lower
-from tdjax.kernel.packing import Memory, Packing
+from tdjax.kernel.packing import Memory, Packing, pitch_of
 from tdjax.kernel.program import Program
 from tdjax.kernel.tuning import Sweep, Tiling
 
@@ -43,12 +43,11 @@ class Store:
 
     @property
     def pitch(self) -> int:
-        """From a member's array to the next one's. A tile's own begin on whole registers."""
-        size = self.aval.size
-        return size + -size % self.interleaved.width if size > 1 else size
+        return pitch_of(self.aval.size, self.interleaved.width)
 
     def buffer(self, code: Code, member: Member, sweep: Sweep) -> Buffer:
-        group = self.interleaved.lanes if self.interleaved.axis in self.extents else 1
+        is_shuffled = self.interleaved.axis in self.extents and self.interleaved.width == 1
+        group = self.interleaved.lanes if is_shuffled else 1
         offset, stride, lane_strides = code.constant(0, INT64), group * self.pitch, {}
         for axis, extent in reversed(self.extents.items()):
             position = member[axis] + (self.origin[axis] if self.origin else 0)
@@ -59,9 +58,11 @@ class Store:
         pointer = code.assign(
             f"getelementptr i8, ptr {self.pointer}, {offset * self.aval.dtype.itemsize}"
         )
-        layout = group, lanes, lane_strides.get(sweep.axis, 0)
+        layout, shape = (group, lanes, lane_strides.get(sweep.axis, 0)), self.aval.shape
+        # A table's long rows are cheaper to load again than to hold.
+        pinned = self.constant and len(shape) > 1 and shape[-1] > sweep.width > 1
         return Buffer(
-            code, pointer, self.aval.shape, self.aval.dtype, *layout, constant=self.constant
+            code, pointer, shape, self.aval.dtype, *layout, constant=self.constant, pinned=pinned
         )
 
 
@@ -151,7 +152,11 @@ class Tiles:
                     step(member, time, self._buffers(self.carries[index], member, sweep))
                 return
             homes = self._buffers(self.carries[index], member, sweep)
-            held = {x: p.copy(x.array(), p.lanes > 1) for x in homes if p.is_small(x.shape)}
+            if sweep.pins_sums:
+                sums = zip(homes, self.traced.running_sums(index), strict=True)
+                homes = [replace(x, pinned=is_sum and p.is_small(x.shape)) for x, is_sum in sums]
+            small = (x for x in homes if p.is_small(x.shape) and not x.pinned)
+            held = {x: p.copy(x.array(), p.lanes > 1) for x in small}
             with self.code.loop(length) as time:
                 step(member, time, [held.get(home, home) for home in homes])
             p.write((home, buffer.array()) for home, buffer in held.items())

@@ -14,29 +14,33 @@ from tdjax.kernel.movement import OVERWRITING
 from tdjax.kernel.packing import UNROLLED
 from tdjax.kernel.program import Program
 
-RUNS, OTHERS = 64, 16  # in a tile: along the first axis, and along each other one
+RUNS, OTHERS = 64, 16  # members of a tile: along the first axis, and along each other one
+BLOCK = 64  # steps that a stage takes before the next stage takes them
 FEW_RUNS = 32  # for each thread; wider registers would then be mostly idle
-# Lanes hold different members if no array of a step passes these: an axis, all of it, or all
-# of one that is only edited.
-MOST_ACROSS, LARGEST_ACROSS, EDITED_ACROSS = 31, 100, 256
-MOST_IN_TURNS = 2**9  # bytes in the largest array, up to which several runs' carries share a cache
+
+# A register holds one number of several members while a step's arrays are no larger than these.
+MOST_ACROSS = 31  # along any axis
+LARGEST_ACROSS = 100  # numbers in all
+EDITED_ACROSS = 256  # numbers in an array of which a step changes only a few
+
 LARGE = 2**15  # bytes of one member's carries, past which a smaller tile stays in the cache
 HUGE = 2**22  # bytes of one member's carries and records, past which a tile is that member alone
 
 
 class Sweep(NamedTuple):
-    """How a stage goes through the members of a tile."""
+    """How a stage goes through the members of a tile. See Packing for the middle three."""
 
     axis: str = ""  # along which the lanes lie
     lanes: int = 1
-    width: int = 1  # see Packing, as for the next
+    width: int = 1
     unrolled: int = UNROLLED
     turns: int = 1  # runs that alternate step by step, so that none waits for its last result
+    pins_sums: bool = False  # Running sums stay in memory, to leave the registers to other arrays.
 
 
 class Tiling(NamedTuple):
     extents: dict[str, int]  # of a tile, by axis
-    block: int  # steps that a stage takes before the next stage takes them
+    block: int
     steps: list[Sweep]  # by stage
     stops: Sweep  # for all that the last stage does besides its steps
 
@@ -50,39 +54,44 @@ def one_at_a_time(traced: Traced, block: int = 1, width: int = 1) -> Tiling:
 def for_vectors(
     traced: Traced, records: Tree, sizes: dict[str, int], register_bytes: int, few_runs: bool
 ) -> Tiling:
-    """`sizes` are those of all axes but the first."""
+    """The tiling for a processor with vector registers. `sizes` are of all axes but the first."""
     floats = (x.dtype for x in jax.tree.leaves(traced.carries[-1]) if x.dtype.kind == "f")
-    itemsize = max((dtype.itemsize for dtype in floats), default=4)
-    runs, lanes, block = traced.loop.axes[0], register_bytes // itemsize, 64
+    numbers = register_bytes // max((dtype.itemsize for dtype in floats), default=4)
     if _bytes((traced.carries, records)) > HUGE:
-        return one_at_a_time(traced, block, lanes)
+        return one_at_a_time(traced, BLOCK, numbers)
 
+    runs, block = traced.loop.axes[0], BLOCK
     extents = {runs: RUNS} | {axis: min(size, OTHERS) for axis, size in sizes.items()}
-    longest = max(sizes, key=sizes.__getitem__, default=None)
-    length, computed, edited = _footprint(traced.steps[-1])
-    # Where a step takes one run at a time, a stop must gather its lanes, which compiles slowly.
-    if edited > max(computed, EDITED_ACROSS):
+    other = max(sizes, key=sizes.__getitem__, default="")
+    longest, largest, edited = _footprint(traced.steps[-1])
+    registers = 16 if register_bytes == 32 else 32  # AVX2 has fewer than AVX-512 and NEON.
+    # Where a step keeps each run's numbers together, a stop must gather its lanes, which compiles
+    # slowly unless it stays a loop.
+    if edited > max(largest, EDITED_ACROSS):
         # Long blocks keep the few entries that a run touches in the cache.
-        step, stops = Sweep(runs, width=lanes, turns=4), Sweep(runs, lanes, unrolled=2)
-        extents[runs], block = RUNS // 2, 256
+        step, stops = Sweep(runs, width=numbers, turns=4), Sweep(runs, numbers, unrolled=2)
+        extents[runs], block = RUNS // 2, 4 * BLOCK
         if _bytes(traced.carries) > LARGE:  # They miss the cache anyway, so many wait at once.
-            extents[runs], block, step = RUNS // 4, 64, step._replace(turns=RUNS // 4)
+            extents[runs], block, step = RUNS // 4, BLOCK, step._replace(turns=RUNS // 4)
         if not _mixes_entries(traced.record):  # Then each run's arrays are read straight through.
-            stops = Sweep(runs, width=lanes)
-    elif length > MOST_ACROSS or computed > LARGEST_ACROSS:
-        turns = 8 if computed * itemsize <= MOST_IN_TURNS else 1
-        step, stops = (
-            Sweep(runs, width=lanes, unrolled=2 * UNROLLED, turns=turns),
-            Sweep(runs, register_bytes // 4, unrolled=2),
-        )
+            stops = Sweep(runs, width=numbers)
+    elif largest > LARGEST_ACROSS or longest > MOST_ACROSS:
+        # Runs go side by side, to hide the wait for each sum, as long as their largest arrays
+        # leave some registers free.
+        fitting = registers * 5 // 8 // math.ceil(largest / numbers)
+        lanes = max(k for k in (1, 2, 4, 8) if k <= max(min(fitting, numbers), 1))
+        step = Sweep(runs, lanes, numbers, 2 * UNROLLED)
+        stops = Sweep(runs, register_bytes // 4, unrolled=2)
         if _footprint(traced.pause)[2] > EDITED_ACROSS:  # Several runs' arrays overfill the cache.
-            step = step._replace(turns=turns if 2 * computed * itemsize <= MOST_IN_TURNS else 1)
-            stops = Sweep(runs, width=lanes, unrolled=UNROLLED // 2)
-    elif longest and sizes[longest] > lanes // 2:
-        extents[longest] = lanes * (2 if -sizes[longest] % (2 * lanes) < lanes else 1)
-        step = stops = Sweep(longest, extents[longest])
+            stops = step._replace(unrolled=UNROLLED // 2)
+    elif sizes.get(other, 0) > numbers // 2:
+        extents[other] = numbers * (2 if -sizes[other] % (2 * numbers) < numbers else 1)
+        step = stops = Sweep(other, extents[other])
     else:
-        step = stops = Sweep(runs, lanes)
+        step = stops = Sweep(runs, numbers)
+
+    carried = step.lanes * _bytes(traced.carries[-1])
+    step = step._replace(pins_sums=carried > registers * register_bytes * 2 // 3)
 
     # An earlier stage waits on its lookups, so it takes several registers' worth of runs at once.
     wide = min(register_bytes // (4 if few_runs else 1), extents[runs])

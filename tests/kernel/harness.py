@@ -17,6 +17,7 @@ from tdjax.kernel.tuning import Sweep, Tiling
 PACKINGS = {
     "runs across": Sweep("run", lanes=8),
     "coordinates across": Sweep("run", width=8),
+    "both across": Sweep("run", lanes=4, width=8),
     "runs across, AVX2": Sweep("run", lanes=4),
     "coordinates across, AVX2": Sweep("run", width=4),
     "as on a GPU": Sweep(),

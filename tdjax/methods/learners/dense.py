@@ -37,9 +37,6 @@ class Learner(NamedTuple):
     def step(self, rule: Rule, z: Transition, gains: Gains) -> "Learner":
         """θ_t joins the average, and then θ ← Π(θ + increment − η λ θ)."""
         theta, total, weight, peak, optimiser, _ = self
-        if rule.average != "last":
-            total, weight = total.plus(gains.weight * self.iterate), weight.plus(gains.weight)
-
         eta = rule.scale * gains.stepsize
         move, memory, optimiser = proposal(rule, theta.value, self.memory, optimiser, z, eta)
         if rule.thin is not None:  # A dropped transition changes nothing.
@@ -49,6 +46,9 @@ class Learner(NamedTuple):
             )
         if rule.shrinkage is not None:
             move = move - eta * rule.shrinkage * theta.value
+        # Written here, the sums keep the processor busy while it waits for the TD error.
+        if rule.average != "last":
+            total, weight = total.plus(gains.weight * self.iterate), weight.plus(gains.weight)
         theta = theta.plus(move)
 
         squared_norm = dot(theta.value, theta.value)
