@@ -56,7 +56,7 @@ def _fold(
     narrower = [1 << k for k in range(width.bit_length() - 1) if span[-1] >> k & 1]
     for places in p.batches(shape, 2 * CHAINS, 1 if along_terms else p.width):
         chains = max(1, min(CHAINS // max(len(places), 1), math.prod(span) // (2 * width)))
-        widths = [width] * chains * (not span or span[-1] >= width) + narrower
+        widths = [width] * chains + narrower
         totals = [
             [Variable(neutral.spread(result.lanes, k * width_of(x))) for k in widths]
             for x in places
