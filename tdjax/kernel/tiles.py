@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -131,34 +132,25 @@ class Tiles:
         self._transfer(self.control.keep, "kept")
 
     def _block(self, index: int, length: Value) -> None:
-        """One stage's steps. A carry stays in registers, or in memory if runs take turns."""
+        """One stage's steps. Meanwhile the small arrays of its carry stay in registers."""
         sweep, program = self.tiling.steps[index], self.traced.steps[index]
-        p, first = self._packing(sweep), self.loop.axes[0]
-
-        def step(member: Member, time: Value, carry: list[Buffer]) -> None:
-            stores = [self.ys[earlier] for earlier in range(index + 1)]
-            *xs, ys = (
-                [y.row(Index(value=time)) for y in self._buffers(x, member, sweep)] for x in stores
-            )
-            arrays = [x.array() for x in (*carry, *(x for each in xs for x in each))]
-            outputs = lower(p, program, self._inputs(member, sweep) + arrays, carry)
-            p.write(zip(carry + ys, outputs, strict=True))
-
-        with self._members(self.loop.stages[index].axes, sweep, sweep.turns) as member:
-            if sweep.turns > 1:
-                runs = (self.counts[first] - member[first]).intrinsic("umin", sweep.turns)
-                with self.code.loop(length) as time, self.code.loop(runs) as turn:
-                    member = member | {first: member[first] + turn}
-                    step(member, time, self._buffers(self.carries[index], member, sweep))
-                return
+        p = self._packing(sweep)
+        with self._members(self.loop.stages[index].axes, sweep) as member:
             homes = self._buffers(self.carries[index], member, sweep)
             if sweep.pins_sums:
                 sums = zip(homes, self.traced.running_sums(index), strict=True)
                 homes = [replace(x, pinned=is_sum and p.is_small(x.shape)) for x, is_sum in sums]
             small = (x for x in homes if p.is_small(x.shape) and not x.pinned)
             held = {x: p.copy(x.array(), p.lanes > 1) for x in small}
+            carry = [held.get(home, home) for home in homes]
             with self.code.loop(length) as time:
-                step(member, time, [held.get(home, home) for home in homes])
+                *earlier, ys = (
+                    [y.row(Index(value=time)) for y in self._buffers(stores, member, sweep)]
+                    for stores in self.ys[: index + 1]
+                )
+                arrays = [x.array() for x in chain(carry, *earlier)]
+                outputs = lower(p, program, self._inputs(member, sweep) + arrays, carry)
+                p.write(zip(carry + ys, outputs, strict=True))
             p.write((home, buffer.array()) for home, buffer in held.items())
 
     def _apply(
@@ -196,14 +188,12 @@ class Tiles:
                         target.store(place, source.load(place))
 
     @contextmanager
-    def _members(self, axes: Axes, sweep: Sweep, turns: int = 1) -> Iterator[Member]:
+    def _members(self, axes: Axes, sweep: Sweep) -> Iterator[Member]:
         """Loops over a tile's members, a register's worth at a time."""
         with ExitStack() as loops:
             member = dict.fromkeys(self.loop.axes, self.code.constant(0, INT64))
             for axis in reversed(axes):
-                stride = (sweep.lanes if axis == sweep.axis else 1) * (
-                    turns if axis == self.loop.axes[0] else 1
-                )
+                stride = sweep.lanes if axis == sweep.axis else 1
                 if self.tiling.extents[axis] > stride:
                     member[axis] = loops.enter_context(self.code.loop(self.counts[axis], stride))
             yield member

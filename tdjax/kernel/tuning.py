@@ -23,6 +23,7 @@ MOST_ACROSS = 31  # along any axis
 LARGEST_ACROSS = 100  # numbers in all
 EDITED_ACROSS = 256  # numbers in an array of which a step changes only a few
 
+SIDE_BY_SIDE = 8  # the most runs that step together where each keeps its own numbers in a row
 LARGE = 2**15  # bytes of one member's carries, past which a smaller tile stays in the cache
 HUGE = 2**22  # bytes of one member's carries and records, past which a tile is that member alone
 
@@ -34,7 +35,6 @@ class Sweep(NamedTuple):
     lanes: int = 1
     width: int = 1
     unrolled: int = UNROLLED
-    turns: int = 1  # runs that alternate step by step, so that none waits for its last result
     pins_sums: bool = False  # Running sums stay in memory, to leave the registers to other arrays.
 
 
@@ -60,7 +60,7 @@ def for_vectors(
     if _bytes((traced.carries, records)) > HUGE:
         return one_at_a_time(traced, BLOCK, numbers)
 
-    runs, block = traced.loop.axes[0], BLOCK
+    runs = traced.loop.axes[0]
     extents = {runs: RUNS} | {axis: min(size, OTHERS) for axis, size in sizes.items()}
     other = max(sizes, key=sizes.__getitem__, default="")
     longest, largest, edited = _footprint(traced.steps[-1])
@@ -68,19 +68,19 @@ def for_vectors(
     # Where a step keeps each run's numbers together, a stop must gather its lanes, which compiles
     # slowly unless it stays a loop.
     if edited > max(largest, EDITED_ACROSS):
-        # Long blocks keep the few entries that a run touches in the cache.
-        step, stops = Sweep(runs, width=numbers, turns=4), Sweep(runs, numbers, unrolled=2)
-        extents[runs], block = RUNS // 2, 4 * BLOCK
-        if _bytes(traced.carries) > LARGE:  # They miss the cache anyway, so many wait at once.
-            extents[runs], block, step = RUNS // 4, BLOCK, step._replace(turns=RUNS // 4)
-        if not _mixes_entries(traced.record):  # Then each run's arrays are read straight through.
-            stops = Sweep(runs, width=numbers)
+        # Runs go side by side, so that their lookups miss the cache together.
+        step = Sweep(runs, min(numbers, SIDE_BY_SIDE), numbers)
+        stops = step._replace(unrolled=4)
+        if _mixes_entries(traced.record):
+            stops = Sweep(runs, numbers, unrolled=2)
+        if _bytes(traced.carries) > LARGE:
+            extents[runs] = RUNS // 4
     elif largest > LARGEST_ACROSS or longest > MOST_ACROSS:
         # Runs go side by side, to hide the wait for each sum, as long as their largest arrays
         # leave some registers free.
         fitting = registers * 5 // 8 // math.ceil(largest / numbers)
-        lanes = max(k for k in (1, 2, 4, 8) if k <= max(min(fitting, numbers), 1))
-        step = Sweep(runs, lanes, numbers, 2 * UNROLLED)
+        lanes = max(min(fitting, numbers, SIDE_BY_SIDE), 1)
+        step = Sweep(runs, 1 << lanes.bit_length() - 1, numbers, 2 * UNROLLED)
         stops = Sweep(runs, register_bytes // 4, unrolled=2)
         if _footprint(traced.pause)[2] > EDITED_ACROSS:  # Several runs' arrays overfill the cache.
             stops = step._replace(unrolled=UNROLLED // 2)
@@ -97,7 +97,7 @@ def for_vectors(
     wide = min(register_bytes // (4 if few_runs else 1), extents[runs])
     wide = max(wide, stops.lanes if stops.axis == runs else 1)
     earlier = [Sweep(runs, wide) if runs in x.axes else Sweep() for x in traced.loop.stages[:-1]]
-    return Tiling(extents, block, [*earlier, step], stops)
+    return Tiling(extents, BLOCK, [*earlier, step], stops)
 
 
 def _bytes(tree: Tree) -> int:
