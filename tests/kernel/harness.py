@@ -16,7 +16,6 @@ from tdjax.kernel.tuning import Sweep, Tiling
 
 PACKINGS = {
     "runs across": Sweep("run", lanes=8),
-    "coordinates across": Sweep("run", width=8),
     "both across": Sweep("run", lanes=4, width=8),
     "runs across, AVX2": Sweep("run", lanes=4),
     "coordinates across, AVX2": Sweep("run", width=4),
