@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
 
 def falling(found: Sequence[Estimate], least: float) -> list[Estimate]:
-    """In which neither the estimate nor a limit rises. No value can lie below `least`."""
+    """`found`, changed so that no estimate or limit rises. No value can lie below `least`."""
     found = _borrowed(found, least)
     estimate, lower, upper = np.array([each[:3] for each in found], float).reshape(-1, 3).T
     with np.errstate(invalid="ignore"):  # A diverged level has no width.
@@ -46,6 +46,7 @@ def falling(found: Sequence[Estimate], least: float) -> list[Estimate]:
 
 
 def _borrowed(found: Sequence[Estimate], least: float) -> list[Estimate]:
+    """`found`, with each open interval narrowed to its closed neighbours' limits."""
     closed = np.flatnonzero([least < each.lower and each.upper < math.inf for each in found])
 
     def narrowed(k: int, own: Estimate) -> Estimate:

@@ -42,7 +42,7 @@ class Question:
         return "delta" if self.terms.function == LEVEL else "level"
 
     def at(self, horizons: Iterable[int]) -> Self:
-        """With these horizons too. It resolves each method for them, and so checks it."""
+        """This question with these horizons too. Each method is checked for each of them."""
 
         def rules(steps: int) -> list[np.ndarray | None]:
             experiment = self.origin.experiment.part(steps=steps, checkpoints=np.array([steps]))
@@ -52,7 +52,7 @@ class Question:
         return replace(self, rules=self.rules | more)
 
     def require_same(self, other: "Question", names: str) -> None:
-        """`names` says which two they are. Their horizons may differ."""
+        """Raise unless the two differ only in their horizons. `names` is for the message."""
         shared = sorted(self.rules.keys() & other.rules.keys())
         mine, theirs = self._compared_at(shared), other._compared_at(shared)
         terms = zip(Terms._fields, self.terms, other.terms, strict=True)
@@ -66,7 +66,10 @@ class Question:
             )
 
     def _compared_at(self, horizons: list[int]) -> Origin:
-        """With no horizon in common, a built-in method's arguments say all that it does."""
+        """The origin with the methods' fingerprints at these horizons.
+
+        With no horizon in common, a built-in method's arguments say all that it does.
+        """
         by_method = zip(self.origin.rules, self.origin.experiment.methods, strict=True)
         own = [rule for rule, method in by_method if holds_own_code(method)]
         rules = [rule for steps in horizons for rule in self.rules[steps]]

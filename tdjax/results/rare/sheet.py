@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 import xarray as xr
 
 from tdjax.results.intervals import LIMITS
@@ -45,7 +46,7 @@ class Sheet:
         return cell in self.answers and not self.lacking(cell)
 
     def with_answers(self, more: dict[Cell, dict[float, Estimate]]) -> Self:
-        """Its own stand: choosing between two answers by their values would bias the choice."""
+        """With `more` added. An earlier answer stands: choosing by value would bias the result."""
         answers = dict(self.answers)
         for cell, found in more.items():
             if cell not in answers or self.given:
@@ -61,7 +62,7 @@ class Sheet:
         return both.with_answers(other.answers)
 
     def dataset(self) -> xr.Dataset:
-        """By level or δ, then as `simulate`'s estimates are."""
+        """The answers by level or δ, and then by the dimensions of `simulate`'s estimates."""
         question, experiment = self.question, self.question.origin.experiment
         rows = [self._row(cell) for cell in self.cells]
         length = max(map(len, rows))
@@ -71,12 +72,12 @@ class Sheet:
         is_single = len(rows) == 1 and self.lone >= {"step", *experiment.axes}
         along = question.along if self.given or is_single else "point"  # Curves differ in levels.
 
-        def variable(values: Any) -> xr.Variable:
+        def variable(values: npt.ArrayLike) -> xr.Variable:
             by_cell = np.reshape(values, (-1, *experiment.shape, length))
             return xr.Variable((along, *experiment.axes, "step"), by_cell.swapaxes(0, -1))
 
         columns = dict(zip(Estimate._fields, map(variable, zip(*found, strict=True)), strict=True))
-        own: dict[str, Any] = {question.along: np.array(given[:length])}
+        own: dict[str, object] = {question.along: np.array(given[:length])}
         if along == "point":
             own = {"point": np.arange(length), "level": variable(given)}
         labels = {**experiment.axes, "step": question.horizons, **other_labels(experiment)}
@@ -88,6 +89,7 @@ class Sheet:
         return dataset.squeeze([name for name in self.lone if dataset.sizes[name] == 1])
 
     def _row(self, cell: Cell) -> list[tuple[float, Estimate]]:
+        """One cell's answer for each level or δ, made monotone."""
         found, (function, statistic, *_) = self.answers.get(cell, {}), self.question.terms
         given = self.given or sorted(found) or [math.nan]
         is_signed = function == LEVEL and statistic in self.question.origin.experiment.own.names

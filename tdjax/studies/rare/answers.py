@@ -7,7 +7,7 @@ import numpy as np
 
 from tdjax.studies.rare import plain
 from tdjax.studies.rare.budget import Budget
-from tdjax.studies.rare.event import Event
+from tdjax.studies.rare.cell.event import Event
 from tdjax.studies.rare.evidence import Answer, Evidence, Interval
 from tdjax.studies.rare.search import Search, pilot_floor
 
@@ -21,12 +21,10 @@ def tails(event: Event, levels: np.ndarray, budget: Budget, seed: int) -> list[A
 
 
 def curve(event: Event, delta: float, budget: Budget, seed: int) -> tuple[np.ndarray, list[Answer]]:
-    search, end = (
-        Search(event, seed, pilot_floor(delta)),
-        delta / 2,
-    )  # The pilot's levels are rough.
+    search = Search(event, seed, pilot_floor(delta))
+    end = delta / 2  # The pilot's levels are rough.
     falling = np.geomspace(0.5, end, 2 + int(LEVELS_PER_DECADE * np.log10(0.5 / end)))
-    # Each lies just above a run's value, so that rounding cannot split the runs that share it.
+    # Each level lies just above a run's value, so that rounding cannot part runs that share it.
     reached = np.unique([search.pilot.level(p) for p in (0.99, 0.9, 0.7, *falling)])
     levels = np.array([x + event.rounding(x) for x in reached])
     levels = levels.clip(max=np.finfo(float).max)  # Only a diverged run lies above.
@@ -37,7 +35,7 @@ def curve(event: Event, delta: float, budget: Budget, seed: int) -> tuple[np.nda
 
 
 def levels(event: Event, deltas: Sequence[float], budget: Budget, seed: int) -> list[Answer]:
-    """They share a pilot, and yet each is what it would be if it were asked alone."""
+    """The level for each δ. They share a pilot, yet each is what it would be if asked alone."""
     search, found = cache(partial(Search, event, seed)), []
     for done, delta in enumerate(deltas):
         share = budget.share(len(deltas) - done)
@@ -53,22 +51,22 @@ def _level(search: Search, delta: float, budget: Budget) -> Answer:
     least = _just_below(search.pilot.level(min(1e4 * delta, 0.5)))
 
     def is_settled(evidence: Evidence, limits: Interval) -> bool:
-        """On one value of the statistic, whose own tail then needs no more precision."""
+        """Whether the level is pinned to one value of the statistic, so more runs cannot help."""
         slack = search.event.rounding(limits.estimate)
         if not limits.estimate - limits.lower <= 2 * slack:
             return False
         sides = _just_below(limits.estimate - slack), limits.estimate + slack
         below, above = (evidence.weigh(level).answer for level in sides)
-        # Twice the usual margins, since the question is asked again after each round.
         tight = limits.upper - limits.lower <= 2 * slack
-        is_top = above.estimate == 0 or (tight and 2 * above.upper - above.estimate <= delta)
-        return is_top and delta < 2 * below.lower - below.estimate
+        # Twice the usual margins, since the question is asked again after each round.
+        little_above = above.estimate == 0 or (tight and 2 * above.upper - above.estimate <= delta)
+        return little_above and delta < 2 * below.lower - below.estimate
 
     def watch(evidence: Evidence) -> list[float]:
         limits = evidence.level(delta, least)
         return [] if is_settled(evidence, limits) else [_just_below(limits.estimate)]
 
-    evidence = search.gather([aim], least, watch, budget)
+    evidence = search.gather([aim], least, budget, watch)
     limits = evidence.level(delta, least)
     tail = _noted(evidence.weigh(_just_below(limits.estimate)).answer, budget)
     tail = tail._replace(note="") if is_settled(evidence, limits) else tail
@@ -94,7 +92,7 @@ def _tails(search: Search, levels: np.ndarray, budget: Budget, seed: int) -> lis
         found |= zip(common, plain.tails(search.event, common, about, share, seed), strict=True)
     for done, group in enumerate(groups):
         share = budget.share(len(groups) - done)
-        evidence = search.gather(group, group[0], lambda _, group=group: group, share)  # type: ignore[misc]
+        evidence = search.gather(group, group[0], share)
         found |= {x: _noted(evidence.weigh(x).answer, budget) for x in group}
 
     # Where splitting found nothing, only plain runs can give an upper limit.
@@ -113,5 +111,5 @@ def _noted(answer: Answer, budget: Budget) -> Answer:
 
 
 def _just_below(level: float) -> float:
-    """So that an atom at `level` counts as a hit."""
+    """The next lower float, so that runs which equal `level` count as hits."""
     return float(np.nextafter(level, -np.inf))

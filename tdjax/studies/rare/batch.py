@@ -10,6 +10,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import xarray as xr
 
 from tdjax.engine import subsets
@@ -27,9 +28,9 @@ from tdjax.simulation.progress import progress
 from tdjax.simulation.rescue import Unsaved, rescue
 from tdjax.studies.rare import answers, plain
 from tdjax.studies.rare.budget import Budget
-from tdjax.studies.rare.event import MAX_STEPS, Event, checked_experiment
-from tdjax.studies.rare.forecast import require_room
-from tdjax.studies.rare.run import Run
+from tdjax.studies.rare.cell.event import MAX_STEPS, Event, checked_experiment
+from tdjax.studies.rare.cell.run import Run
+from tdjax.studies.rare.splitting.forecast import require_room
 
 MOMENT = 1e-3  # seconds, for a cell whose time the others have spent
 
@@ -39,13 +40,13 @@ def estimated(
     given: np.ndarray,
     *,
     statistic: str,
-    steps: Any,
+    steps: npt.ArrayLike,
     seed: int,
     relative_error: float | None,
     seconds: float | None,
     out: str | PathLike[str] | None,
     overwrite: bool,
-    part: Any,
+    part: tuple[int, int] | None,
     **arguments: Any,
 ) -> xr.Dataset:
     """What `function` returns for the levels or δs `given`. `arguments` are those of `simulate`."""
@@ -84,13 +85,13 @@ def estimated(
     return _with_warnings(sheet.dataset())
 
 
-def _horizons(steps: Any) -> list[int]:
+def _horizons(steps: npt.ArrayLike) -> list[int]:
     listed = np.atleast_1d(np.array(steps, object)).tolist() or [steps]
     return sorted({whole("steps", each, most=MAX_STEPS) for each in listed})
 
 
-def _share(part: Any) -> slice:
-    """Of the cells. They lie by horizon, so each job gets some long ones and some short."""
+def _share(part: tuple[int, int] | None) -> slice:
+    """This job's cells. Cells are sorted by horizon, so each job gets long ones and short."""
     with suppress(TypeError, ValueError):
         index, count = (0, 1) if part is None else part
         return slice(whole("part", index, least=0, most=count - 1), None, whole("part", count))
@@ -101,7 +102,7 @@ def _share(part: Any) -> slice:
 
 
 def _event(question: Question, cell: Cell) -> Event:
-    """From the cell's own arguments, so that no other cell has a part in its answer."""
+    """One cell as an experiment of its own, so that no other cell has a part in its answer."""
     experiment = question.origin.experiment
     arguments = subsets.arguments_of(experiment, *cell.place) | experiment.own._asdict()
     arguments |= {"steps": cell.steps, "sampling": experiment.sampling}
@@ -109,7 +110,7 @@ def _event(question: Question, cell: Cell) -> Event:
 
 
 def _require_room(sheet: Sheet) -> None:
-    """Now, and not when the grid reaches a cell that is too large. Plain runs take any size."""
+    """Refuse any cell that is too large before the work begins. Plain runs take any size."""
     if sheet.question.terms.function == LEVEL and min(sheet.given) >= answers.COMMON:
         return
     experiment = sheet.question.origin.experiment
@@ -126,7 +127,7 @@ def _answers(sheet: Sheet, cell: Cell, seconds: float | None) -> dict[float, Est
     event = _event(sheet.question, cell)
     budget = Budget.of(event, terms.relative_error, seconds)
     with one_blas_thread(), np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DivergenceWarning)  # It was given for the whole grid.
+        warnings.simplefilter("ignore", DivergenceWarning)  # `estimated` has warned already.
         if terms.delta is not None:
             levels, found = answers.curve(event, terms.delta, budget, seed)
             given = levels.tolist()

@@ -3,11 +3,11 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from tdjax.problem.parameters import between
-from tdjax.studies.rare.event import Event
-from tdjax.studies.rare.population import SIZE
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.runs.population import SIZE
 
 USUAL_ERROR = 0.1
 USUAL_WORK = 2**36  # updates × (features + 8): one to four minutes of one core
@@ -21,8 +21,10 @@ class Budget:
     runs: int  # for one group of levels
 
     @staticmethod
-    def checked(relative_error: Any, seconds: Any) -> tuple[float | None, float | None]:
-        """With neither, the usual error."""
+    def checked(
+        relative_error: float | None, seconds: float | None
+    ) -> tuple[float | None, float | None]:
+        """Both as numbers. If neither is given, the relative error is the usual one."""
         if relative_error is not None:
             relative_error = between("relative_error", relative_error, 1e-4, 1)
         if seconds is None:
@@ -36,7 +38,8 @@ class Budget:
             return cls(relative_error, time.monotonic() + seconds, MOST_RUNS)
         # Without a clock, a seed decides the result.
         runs = USUAL_WORK // (event.steps * (event.dim + 8))
-        most = USUAL_RUNS // 4 if event.rule.update.output else USUAL_RUNS  # It slows each stage.
+        # A method's own output, such as LSTD's solve, slows every stage.
+        most = USUAL_RUNS // 4 if event.rule.update.output else USUAL_RUNS
         runs = min(max(runs, LEAST_RUNS), most)
         return cls(relative_error, math.inf, runs)
 
@@ -45,7 +48,7 @@ class Budget:
         return self.deadline - time.monotonic()
 
     def share(self, parts: int) -> Self:
-        """For the next of so many jobs."""
+        """This budget with an even share of the time left, for the next of so many parts."""
         return replace(self, deadline=time.monotonic() + self.seconds_left / parts)
 
     def excess(self, estimate: float, lower: float, upper: float) -> float:
@@ -54,6 +57,7 @@ class Budget:
         return (upper - lower) / allowed if allowed else math.inf
 
     def shortfall(self, estimate: float, lower: float, upper: float) -> str:
+        """The note for an interval that is too wide, or an empty one."""
         if self.relative_error is None or self.excess(estimate, lower, upper) <= 1:
             return ""
         return (

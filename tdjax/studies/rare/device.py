@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from tdjax.kernel.loop import Control, Loop, Stage, Stops, Tree
 from tdjax.methods.numerics.precision import default_promotion
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 ALIGNMENT = 64  # bytes. XLA reads an array that is aligned so where it lies, with no copy.
 # The first stage of a loop whose inputs hold its first tick.
@@ -32,7 +33,7 @@ def host_float64() -> Iterator[None]:
 @partial(jax.jit, static_argnums=(0, 1, 2))
 @default_promotion()
 def run_loop(
-    loop: Loop, engine: str, rows: int, inputs: Any, stops: Stops, carries: tuple, resume: Any
+    loop: Loop, engine: str, rows: int, inputs: Tree, stops: Stops, carries: tuple, resume: np.bool_
 ) -> tuple[tuple, Tree]:
     """The carries of the stages after `TICKS`, and the records."""
     run = scan.run if engine == "scan" else partial(kernel.run, threads=1)
@@ -45,8 +46,10 @@ def one_stop(ticks: int, recorded: bool = True, marks: Tree = None) -> Stops:
     return Stops(np.full(1, ticks, np.uint32), np.full(1, 0 if recorded else -1, np.int32), marks)
 
 
-def in_parallel(function: Callable[[Any], T], items: Iterable[Any], alone: bool = False) -> list[T]:
-    def call(item: Any) -> T:
+def in_parallel(
+    function: Callable[[Item], T], items: Iterable[Item], alone: bool = False
+) -> list[T]:
+    def call(item: Item) -> T:
         # Both settings belong to the thread. A fit or a run that overflows is dealt with later.
         with host_float64(), np.errstate(all="ignore"):
             return function(item)
@@ -65,11 +68,12 @@ def on_host(tree: T) -> T:
 
 
 def rows_for(count: int, least: int = 1) -> int:
+    """The next power of two."""
     return max(least, 1 << (count - 1).bit_length())
 
 
 def padded(array: np.ndarray, least: int = 1) -> np.ndarray:
-    """With zeros up to a power of two of rows, so that other sizes share their compiled code.
+    """`array` with zeros up to a power of two of rows, so that other sizes share compiled code.
 
     On a CPU, rows that nothing reads take neither time nor memory.
     """

@@ -16,12 +16,12 @@ import numpy as np
 
 from tdjax.results import intervals
 from tdjax.results.rare.sheet import CONFIDENCE
-from tdjax.studies.rare.population import SIZE
-from tdjax.studies.rare.sampling import TILTED_UNIT, Crossings, Sample
+from tdjax.studies.rare.runs.population import SIZE
+from tdjax.studies.rare.runs.sampling import TILTED_UNIT, Crossings, Sample
 
 CHECK_CONFIDENCE = 0.999
 LARGEST_PART = 0.02  # of the estimate, that one tilted run can contribute
-MOST_UNEASE = 1.5
+MOST_UNEASE = 1.5  # see `Weighing.unease`
 VAGUE = 0.5  # the relative error past which splitting vouches for nothing
 
 
@@ -50,8 +50,8 @@ class Weighing(NamedTuple):
     missed: Interval  # the rest
     check: Interval  # the whole from splitting alone, at CHECK_CONFIDENCE
     total: Interval
-    doubt: str
-    unease: float  # as if the interval were so many times too wide; 0 without a doubt
+    doubt: str  # why the check does not confirm `total`, or empty
+    unease: float  # A doubt calls for more runs, as an interval so many times too wide would.
     uncovered: Crossings  # the split runs behind `missed`, with their parts in it
 
     @property
@@ -77,6 +77,7 @@ class Evidence(NamedTuple):
         rough = max(check.estimate, hits.weight.sum() / units)
 
         def parts(largest: float) -> tuple[Interval, Interval, Crossings]:
+            """Both terms, under a cap that lets one run add at most this share of the estimate."""
             cap = largest * units * TILTED_UNIT * rough
             capped = hits._replace(weight=hits.weight.clip(max=cap / TILTED_UNIT))
             rest = split._replace(weight=split.weight * (1 - cap / split.ratio.clip(cap)))
@@ -130,10 +131,12 @@ class Evidence(NamedTuple):
 
     @property
     def populations(self) -> tuple[int, int]:
+        """How many populations' worth of tilted runs there are, and of split ones."""
         return self.tilted.units * TILTED_UNIT // SIZE, self.split.units
 
 
 def _mean(hits: Crossings, units: int, confidence: float = CONFIDENCE) -> Interval:
+    """The mean of the independent units' estimates."""
     moments = intervals.sample_moments(np.bincount(hits.unit, hits.weight, units))
     estimate, lower, upper = map(float, intervals.mean(moments, units, confidence))
     if estimate == 0:

@@ -9,7 +9,7 @@ from tdjax.results import intervals
 from tdjax.results.planning import runs_needed
 from tdjax.simulation.simulate import simulate
 from tdjax.studies.rare.budget import Budget
-from tdjax.studies.rare.event import Event
+from tdjax.studies.rare.cell.event import Event
 from tdjax.studies.rare.evidence import CONFIDENCE, Answer
 
 ESTIMATOR = "plain Monte Carlo"

@@ -4,22 +4,23 @@ import math
 import time
 from collections.abc import Callable
 from copy import copy, deepcopy
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tdjax.studies.rare.budget import Budget
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.cell.visits import Visits
 from tdjax.studies.rare.device import on_device
-from tdjax.studies.rare.event import Event
 from tdjax.studies.rare.evidence import Evidence, Weighing
-from tdjax.studies.rare.excursions import Excursions
-from tdjax.studies.rare.focus import Focus
-from tdjax.studies.rare.forecast import require_room
-from tdjax.studies.rare.mixture import Components, Mixture
-from tdjax.studies.rare.population import SIZE
-from tdjax.studies.rare.sampling import Crossings, Sample, Sampler
-from tdjax.studies.rare.tilts import Fitter, Starts, Tilts
-from tdjax.studies.rare.visits import Visits
+from tdjax.studies.rare.fit.tilts import Fitter, Starts, Tilts
+from tdjax.studies.rare.proposal.excursions import Excursions
+from tdjax.studies.rare.proposal.mixture import Components, Mixture
+from tdjax.studies.rare.runs.population import SIZE
+from tdjax.studies.rare.runs.sampling import Crossings, Sample, Sampler
+from tdjax.studies.rare.splitting.focus import Focus
+from tdjax.studies.rare.splitting.forecast import require_room
 
 PILOT, TILTED, SPLIT = 4, 8, 16  # populations to begin with
 PILOT_FLOOR = 1e-14
@@ -64,8 +65,15 @@ class Search:
         other.random, other.sampler = deepcopy(self.random), copy(self.sampler)
         return other
 
-    def gather(self, levels: list[float], least: float, watch: Watch, budget: Budget) -> Evidence:
-        """Evidence about ascending `levels`, which lie within a few powers of ten of the tail."""
+    def gather(
+        self, levels: list[float], least: float, budget: Budget, watch: Watch | None = None
+    ) -> Evidence:
+        """Evidence about the statistic above `least`, from runs that are aimed at `levels`.
+
+        The levels ascend, and their tails lie within a few powers of ten. Runs are added until the
+        intervals are tight at them, or at the levels that `watch` names.
+        """
+        watch = watch or (lambda _: levels)
         aim, floor = levels[len(levels) // 2], self.pilot.probability(levels[-1])
         routes = Routes(aim, self._fit(self.fitter, aim, self.pilot.crossings.at(aim)))
         floor = floor or (np.exp(-routes.tilts.cost.min()) if routes.tilts else self.floor**2)
@@ -89,30 +97,13 @@ class Search:
                 break
             routes = better
 
-        first_counts = evidence.populations
-        deadline = budget.deadline
-        while (began := time.monotonic()) < deadline:
-            excess, _, worst = _worst(evidence, watch, budget)
-            # The runs must leave time to be weighed, when there are up to four times as many.
-            weighing, counts = time.monotonic() - began, evidence.populations
-            deadline, room = budget.deadline - 4 * weighing, budget.runs // SIZE - sum(counts)
-            if excess <= 1 or room <= 0 or time.monotonic() >= deadline:
-                break
-            tilting = _tilting_helps_more(worst, *counts)
-            count, first_count = counts[not tilting], first_counts[not tilting]
-            # The first interval overstates the need when one heavy run has stretched it.
-            growth = min(max(1.2 * excess**2 - 1, 0.5), 1 if count == first_count else 3)
-            more = min(math.ceil(count * growth), room)
-            if tilting:
-                tilted = self.sampler.tilted(mixture, more, least, deadline)
-                evidence = evidence._replace(tilted=Sample.joined([evidence.tilted, tilted]))
-            else:
-                split = self.sampler.split(mixture, more, floor, least, deadline, focus)
-                evidence = evidence._replace(split=Sample.joined([evidence.split, split]))
-        return evidence
+        tilted_runs = partial(self.sampler.tilted, mixture, least=least)
+        split_runs = partial(self.sampler.split, mixture, floor=floor, least=least, focus=focus)
+        return _tightened(evidence, watch, budget, tilted_runs, split_runs)
 
     def _focus(self, level: float, tilted: Sample) -> Focus | None:
-        if self.movement is None or self.visits.depth.any():  # Rare states make it far from normal.
+        """None where a normal law is no guide, as when rare states matter."""
+        if self.movement is None or self.visits.depth.any():
             return None
         about = max(each.probability(level) for each in (self.pilot, tilted))
         ends = self.sampler.setting.stages.last
@@ -127,7 +118,7 @@ class Search:
         return on_device(Mixture.of(self.event, bounds, Components.joined(parts), excursions))
 
     def _refit(self, known: Routes, level: float, missed: Crossings) -> Routes | None:
-        """With the routes of the runs that the mixture `missed`; None if they show nothing new."""
+        """`known` with the routes of the runs that the mixture `missed`; None if none is new."""
         through_rare_edges = missed.weight[missed.roamed > ROAMED].sum() > missed.weight.sum() / 10
         affordable = len(self.event.edges.source) <= MOST_ROAMING_EDGES
         roaming, usual = known.roaming or (through_rare_edges and affordable), known.usual
@@ -147,7 +138,7 @@ class Search:
         known: Tilts | None = None,
         roaming: bool = False,
     ) -> Tilts | None:
-        """From the ways in which `hits` got there and, the first time, from random directions."""
+        """Tilts fitted from where `hits` ended and, the first time, from random directions."""
         if not fitter.possible or not np.isfinite(level):
             return known
         event, (centre, factor, _) = self.event, self.event.norm
@@ -172,8 +163,38 @@ class Search:
         return fitter.fit(level, self.pilot.probability(level), merged, most, known)
 
 
+def _tightened(
+    evidence: Evidence,
+    watch: Watch,
+    budget: Budget,
+    tilted_runs: Callable[..., Sample],
+    split_runs: Callable[..., Sample],
+) -> Evidence:
+    """`evidence` with more runs of either kind, until it is precise enough or the budget ends."""
+    first_counts, deadline = evidence.populations, budget.deadline
+    while (began := time.monotonic()) < deadline:
+        excess, _, worst = _worst(evidence, watch, budget)
+        # The runs must leave time to be weighed, when there are up to four times as many.
+        weighing, counts = time.monotonic() - began, evidence.populations
+        deadline, room = budget.deadline - 4 * weighing, budget.runs // SIZE - sum(counts)
+        if excess <= 1 or room <= 0 or time.monotonic() >= deadline:
+            break
+        tilting = _tilting_helps_more(worst, *counts)
+        count, first_count = counts[not tilting], first_counts[not tilting]
+        # The first interval overstates the need when one heavy run has stretched it.
+        growth = min(max(1.2 * excess**2 - 1, 0.5), 1 if count == first_count else 3)
+        more = min(math.ceil(count * growth), room)
+        if tilting:
+            tilted = tilted_runs(more, deadline=deadline)
+            evidence = evidence._replace(tilted=Sample.joined([evidence.tilted, tilted]))
+        else:
+            split = split_runs(more, deadline=deadline)
+            evidence = evidence._replace(split=Sample.joined([evidence.split, split]))
+    return evidence
+
+
 def _tilting_helps_more(weighing: Weighing, tilted: int, split: int) -> bool:
-    """Than splitting, after so many populations of each."""
+    """Whether more tilted runs help more than split ones, after so many populations of each."""
     covered, missed = weighing.covered.half_width, weighing.missed.half_width
     # Tilted runs also relieve splitting, by raising the cap, so they never fall far behind.
     behind = tilted < split and 0 < covered < missed

@@ -1,6 +1,7 @@
 """`tdjax tail`."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,11 @@ from tdjax.views.cli.inputs import load_method, load_problem
 from tdjax.views.cli.output import one_or_all
 from tdjax.views.cli.plot import picture_beside, write
 from tdjax.views.cli.table import TableFile
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from tdjax.engine.experiment import Experiment
 
 
 def tail(
@@ -87,7 +93,7 @@ def tail(
     from tdjax.engine.experiment import Experiment
 
     experiment = Experiment.of(problem.mrp, problem.phi, methods, steps=1)
-    ask: Any = tdjax.rare_tail if levels else tdjax.rare_level
+    ask: Callable[..., xr.Dataset] = tdjax.rare_tail if levels else tdjax.rare_level
     given: float | list[float] = levels or deltas
     if curve or not given:
         ask, given = tdjax.rare_curve, one_or_all(deltas or [1e-9])
@@ -117,12 +123,12 @@ def tail(
         write(found, [picture])
 
 
-def print_tails(found: Any, json: bool, about: dict[str, Any]) -> None:
+def print_tails(found: "xr.Dataset", json: bool, about: dict[str, Any]) -> None:
     """A row for each estimate that there is. `about` is what the command knows of the problem."""
     from tdjax.results.labels import shown_by
 
     along = [dim for dim in ("delta", "level", "point") if dim in found.dims]
-    swept = [dim for dim in found["estimate"].dims if dim not in along]
+    swept = [str(dim) for dim in found["estimate"].dims if dim not in along]
     rows = output.records(found[[*swept, *along, *found.data_vars]])  # in that order
     rows = [row | {"method": row.pop("call")} if "call" in row else row for row in rows]
     rows, steps = [row for row in rows if row["estimator"]], found["step"].to_numpy()
@@ -135,7 +141,7 @@ def print_tails(found: Any, json: bool, about: dict[str, Any]) -> None:
         swept = ["method", *(dim for dim in swept if dim not in found["call"].dims)]
     names = [name if name == "method" else shown_by(found, name) for name in swept]
 
-    def cells(row: dict[str, Any]) -> list[Any]:
+    def cells(row: dict[str, Any]) -> list[object]:
         limits, kind = output.with_interval(row, digits), "exact" if row["exact"] else "approximate"
         return [*(row[x] for x in names), f"{row[given]:.6g}", limits, row["estimator"], kind]
 
@@ -146,7 +152,7 @@ def print_tails(found: Any, json: bool, about: dict[str, Any]) -> None:
     output.print_table([*headers, given, sought, "estimator", "interval"], map(cells, rows))
 
 
-def _with_calls(found: Any, experiment: Any) -> Any:
+def _with_calls(found: "xr.Dataset", experiment: "Experiment") -> "xr.Dataset":
     """With each variant's whole call, such as td(stepsize=0.1), which its label may not show."""
     import numpy as np
 

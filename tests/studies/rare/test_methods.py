@@ -11,9 +11,9 @@ from scipy import stats
 import tdjax
 from tdjax import methods
 from tdjax.engine import bits, noise
-from tdjax.studies.rare.event import Event
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.proposal.widening import WideStart
 from tdjax.studies.rare.search import Search
-from tdjax.studies.rare.widening import WideStart
 from tests.studies.rare.test_parts import by_splitting
 from tests.studies.rare.test_queries import agrees
 

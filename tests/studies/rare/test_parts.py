@@ -7,18 +7,22 @@ from scipy import stats
 
 import tdjax
 from tdjax.studies.rare.budget import Budget
-from tdjax.studies.rare.event import Event
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.cell.grid import Grid, block_bounds
+from tdjax.studies.rare.cell.visits import Visits
 from tdjax.studies.rare.evidence import Evidence
-from tdjax.studies.rare.grid import Grid, block_bounds
-from tdjax.studies.rare.resampling import resample
-from tdjax.studies.rare.sampling import TILTED_UNIT, Crossings, Sample
+from tdjax.studies.rare.runs.sampling import TILTED_UNIT, Crossings, Sample
 from tdjax.studies.rare.search import Search
+from tdjax.studies.rare.splitting.focus import Focus, Movement
+from tdjax.studies.rare.splitting.forecast import stages_of
+from tdjax.studies.rare.splitting.resampling import resample
 from tests import oracles
 
 
-def by_splitting(search, populations, floor, level):
+def by_splitting(search, populations, floor, level, focus=None):
     """The estimate from split runs alone, and its standard error."""
-    hits = search.sampler.split(search.untilted, populations, floor, level).crossings.at(level)
+    sample = search.sampler.split(search.untilted, populations, floor, level, focus=focus)
+    hits = sample.crossings.at(level)
     estimates = np.bincount(hits.unit, hits.weight, populations)
     return estimates.mean(), stats.sem(estimates)
 
@@ -41,10 +45,12 @@ def test_tilted_and_split_runs_both_match_enumeration():
     budget = Budget.of(event, 0.05, None)
     with np.errstate(all="ignore"):
         search = Search(event, 0)
-        weighing = search.gather([level], level, lambda _: [level], budget).weigh(level)
+        weighing = search.gather([level], level, budget).weigh(level)
     assert weighing.covered.estimate > 0.9 * weighing.total.estimate
     both = (weighing.total.estimate, weighing.total.half_width / 2)
-    for estimate, error in both, by_splitting(search, 400, truth, level):
+    focus = Focus.of(search.movement, search.sampler.setting.stages.last, event.radius(level), 0.01)
+    crowded = by_splitting(search, 100, truth, level, focus._replace(opening=2))
+    for estimate, error in both, by_splitting(search, 300, truth, level), crowded:
         assert abs(estimate - truth) < 5.2 * error < truth / 3  # a false alarm in about 10⁶
 
 
@@ -121,3 +127,50 @@ def test_disagreement_widens_the_interval_to_cover_both():
     assert "covers both" in split.note and split.lower < 1e-9 < 3e-9 < split.upper
     unchecked = Evidence(tilted, hits(0 * noise[:16], 1e-9)).weigh(0).answer
     assert "could not check" in unchecked.note and unchecked.upper == 1
+
+
+@pytest.mark.parametrize("sampling", ["markov", "iid"])
+def test_the_forecast_of_large_steps_is_the_conditional_mean(sampling):
+    steps, theta0, stepsize = 5, np.array([0.5, -1.0]), 0.9
+    method, P = tdjax.methods.td(stepsize, "uniform"), oracles.P
+    event = Event.of(
+        oracles.small_mrp(), oracles.PHI, method, "potential", steps, sampling=sampling
+    )
+    stages, etas = stages_of(event, block_bounds(event, 64)), np.full(steps, stepsize)
+    if sampling == "iid":  # Independent steps keep the mean on the mean dynamics.
+        thetas = [theta0]
+        for _ in etas:
+            thetas.append(thetas[-1] + stepsize * (event.facts.b - event.facts.A @ thetas[-1]))
+        mean = oracles.output(np.array(thetas), etas, "uniform", steps)
+    else:
+        mean = 0
+        for path, mass in oracles.all_paths(P, np.eye(3)[0], steps):
+            moves = path[:-1], path[1:]
+            thetas = oracles.iterates(
+                oracles.PHI, *moves, oracles.REWARDS[moves], 0.8, etas, theta0
+            )
+            mean += mass * oracles.output(thetas, etas, "uniform", steps)
+    centre, factor, _ = event.norm
+    forecast = stages.slope[0, 0, 0] @ theta0 + stages.offset[0, 0, 0]
+    np.testing.assert_allclose(forecast, (mean - centre[:-1]) @ factor[:-1])
+
+
+@pytest.mark.parametrize(
+    ("stay", "pay", "followed"), [(0, 1, False), (0, 30, True), (0.7, 1, True)]
+)
+def test_a_rare_state_is_followed_only_if_it_holds_the_chain_or_pays_much(stay, pay, followed):
+    mrp = tdjax.MRP([[0.5, 0.5, 0], [0.5, 0.5 - 1e-4, 1e-4], [1 - stay, 0, stay]], [0, 1, pay], 0)
+    event = Event.of(mrp, np.ones(3), tdjax.methods.td(0.1), "potential", 500)
+    assert Visits.of(event).depth.any() == followed
+
+
+def test_a_focus_needs_a_tail_that_is_roughly_normal():
+    variance = np.r_[0, 0.8, np.full(40, 0.2 / 40)]
+    movement = Movement(np.zeros(1), variance[:, None, None])
+    ends = np.r_[2:21, np.geomspace(21, 1000, 22)]
+    focus = Focus.of(movement, ends, 6, 2 * stats.norm.sf(6))
+    forecasts = np.array([[0.0], [-4], [5], [7]])
+    bounds = focus.outlooks[1].log_chance(forecasts)
+    assert focus.opening and (np.diff(bounds) > 0).all()
+    assert (bounds > stats.norm.logsf(6 - abs(forecasts[:, 0]), scale=0.2**0.5)).all()
+    assert Focus.of(movement, ends, 60, 1e-9) is None and Focus.of(movement, ends, 2, 1e-9) is None

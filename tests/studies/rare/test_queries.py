@@ -116,6 +116,12 @@ def test_a_level_that_is_settled_on_one_value_needs_no_precise_tail():
     assert found.to_dataarray().values == pytest.approx(ERRORS[67]) and found.note == ""
 
 
+def test_a_level_at_the_largest_value_needs_no_precise_tail():
+    with pytest.warns(UserWarning, match="no run went high enough"):  # and not that work ran out
+        found = rare_level(*PROBLEM, 1e-9, steps=10, relative_error=0.001)
+    assert found.to_dataarray().values == pytest.approx([(1 - HEADS) ** 2] * 2 + [np.inf])
+
+
 def test_a_seed_decides_the_result():
     first, again, other = (rare_tail(*PROBLEM, 0.05, steps=STEPS, seed=s) for s in (1, 1, 2))
     assert first.identical(again) and first.estimate != other.estimate

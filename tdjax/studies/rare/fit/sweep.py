@@ -5,36 +5,41 @@ that q. Candidates lie on the last axis. The passes take one edge at a time, whi
 compiles quickly and for no particular number of edges.
 """
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tdjax.engine import AnyArray
+from tdjax.kernel.loop import Tree
 from tdjax.methods.algorithm import Transition
 from tdjax.methods.mean_update import td_direction
 from tdjax.methods.numerics.indexing import row, with_row
+from tdjax.studies.rare.cell.event import Edges
+from tdjax.studies.rare.cell.grid import Grid
 from tdjax.studies.rare.device import rows_for
-from tdjax.studies.rare.event import Edges
-from tdjax.studies.rare.grid import Grid
+
+T = TypeVar("T")
 
 CANDIDATES = 16  # in one device call
 LEAST_ROWS = 2**15  # of q. With so many, the kernel keeps room for one flow and not for a tile.
 
 
 class Model(NamedTuple):
-    """Its tables are padded."""
+    """What a sweep reads of an event, in padded tables."""
 
     edges: Edges
-    first_edge: Any  # by state, and then the count of edges
-    log_probability: Any  # by edge
-    phi: Any
-    theta0: Any
-    shrinkage: Any
+    first_edge: AnyArray  # by state, and then the count of edges
+    log_probability: AnyArray  # by edge
+    phi: AnyArray
+    theta0: AnyArray
+    shrinkage: np.float64
     grid: Grid  # with the output's weights by candidate
-    blocks: Any
-    states: Any
+    blocks: Array  # how many there are
+    states: Array
 
     @property
     def edge_count(self) -> Array:
@@ -53,15 +58,15 @@ class Model(NamedTuple):
 class Flow(NamedTuple):
     """Tilted chains and the means under them."""
 
-    q: Any  # (blocks × edges, candidates)
-    law: Any  # ((blocks + 1) × states, candidates), at each block's start
-    theta: Any  # (the same, d, candidates): E[θ | state]
-    shift: Any  # (blocks, d, candidates): what the block adds beyond its one modelled tick
-    output: Any  # (d + 1, candidates): its mean, with the mean reward appended
+    q: AnyArray  # (blocks × edges, candidates)
+    law: AnyArray  # ((blocks + 1) × states, candidates), at each block's start
+    theta: AnyArray  # (the same, d, candidates): E[θ | state]
+    shift: AnyArray  # (blocks, d, candidates): what the block adds beyond its one modelled tick
+    output: AnyArray  # (d + 1, candidates): its mean, with the mean reward appended
 
     @classmethod
     def blank(cls, blocks: int, states: int, edges: int, dim: int) -> Self:
-        """Its shapes alone, with no candidates. They are padded."""
+        """A flow with no candidates, which only gives the padded shapes."""
         by_edge, by_state = rows_for(blocks * edges, LEAST_ROWS), rows_for((blocks + 1) * states)
         shapes = (by_edge,), (by_state,), (by_state, dim), (rows_for(blocks), dim), (dim + 1,)
         return cls(*(np.zeros((*shape, 0)) for shape in shapes))
@@ -71,22 +76,23 @@ class Flow(NamedTuple):
 
 
 def sweep(model: Model, flow: Flow, aim: Array) -> Flow:
-    """The next flow. `aim` is like its output."""
+    """The next flow, for a pull `aim` that has the shape of its output."""
     return _forward(model, flow._replace(q=_backward(model, flow, aim)))
 
 
 def _forward(model: Model, flow: Flow) -> Flow:
+    """The laws and means under the flow's q."""
     states, none = model.states, jnp.zeros(CANDIDATES)
     theta0 = model.theta0[:, None] + none
 
-    def advance(block: Array, carry: Any) -> Any:
+    def advance(block: Array, carry: Tree) -> Tree:
         (q, *means, shifts, output), mean = carry
         grid, here, there = row(model.grid, block), block * states, (block + 1) * states
 
         def cleared(state: Array, means: list) -> list:
             return with_row(means, state, [none, jnp.zeros_like(mean)])
 
-        def along(index: Array, carry: Any) -> Any:
+        def along(index: Array, carry: Tree) -> Tree:
             (edge, z), (means, increment, paid) = model.transition(index), carry
             (law, before), sums = row(means, here + edge.source), row(means, there + edge.target)
             mass = row(q, block * model.edge_count + index) * law
@@ -118,14 +124,15 @@ def _forward(model: Model, flow: Flow) -> Flow:
     return _each(model.blocks, advance, (flow, theta0))[0]
 
 
-def _backward(model: Model, flow: Flow, aim: Array) -> Array:
-    """The objective from a block on is value[state] + slope[state]ᵀθ, and some constant.
+def _backward(model: Model, flow: Flow, aim: Array) -> AnyArray:
+    """The best q against the flow's means.
 
-    Those two tables have a half for even blocks and a half for odd ones.
+    The objective from a block on is value[state] + slope[state]ᵀθ, and some constant. Those two
+    tables have a half for even blocks and a half for odd ones.
     """
     states, none, flat = model.states, jnp.zeros(CANDIDATES), jnp.zeros_like(aim[:-1])
 
-    def retreat(done: Array, carry: Any) -> Any:
+    def retreat(done: Array, carry: Tree) -> Tree:
         block = model.blocks - 1 - done
         grid, shift = row((model.grid, flow.shift), block)
         now, later = block % 2 * states, (block + 1) % 2 * states
@@ -138,7 +145,7 @@ def _backward(model: Model, flow: Flow, aim: Array) -> Array:
         mean_slope = _each(states, add_slope, late)
         extra = jnp.matmul(grid.repeat.T, mean_slope, precision="highest") - mean_slope
 
-        def tilted(state: Array, carry: Any) -> Any:
+        def tilted(state: Array, carry: Tree) -> Tree:
             (q, values, slopes), theta = carry, row(flow.theta, block * states + state)
             edges = row(model.first_edge, state), row(model.first_edge, state + 1)
 
@@ -148,14 +155,14 @@ def _backward(model: Model, flow: Flow, aim: Array) -> Array:
                 move = grid.stepsize * model.direction(theta, z)
                 return (ahead * (theta + shift) + (ahead + extra) * move).sum(0)
 
-            def valued(index: Array, carry: Any) -> Any:
+            def valued(index: Array, carry: Tree) -> Tree:
                 edge, z = model.transition(index)
                 worth = row(values, later + edge.target) - row(values, later) + gain(theta, edge, z)
                 worth = worth / grid.length + aim[-1] * grid.reward_weight * z.reward
                 worth += row(model.log_probability, index)
                 return with_row(carry[0], first_row + index, worth), jnp.maximum(carry[1], worth)
 
-            def weighed(index: Array, carry: Any) -> Any:
+            def weighed(index: Array, carry: Tree) -> Tree:
                 (edge, z), (q, total, slope) = model.transition(index), carry
                 odds = jnp.exp(row(q, first_row + index) - best)
                 slope += jax.vjp(lambda theta: gain(theta, edge, z), theta)[1](odds)[0]
@@ -177,5 +184,5 @@ def _backward(model: Model, flow: Flow, aim: Array) -> Array:
     return _each(model.blocks, retreat, (flow.q, *blank))[0]
 
 
-def _each(count: Array, change: Any, value: Any) -> Any:
+def _each(count: Array, change: Callable[[Array, T], T], value: T) -> T:
     return lax.fori_loop(jnp.uint32(0), count, change, value)

@@ -9,16 +9,16 @@ import jax
 import numpy as np
 
 from tdjax.engine import bits
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.cell.run import Run
 from tdjax.studies.rare.device import host_float64, in_parallel, on_device, on_host
-from tdjax.studies.rare.event import Event
-from tdjax.studies.rare.focus import MOST_RANK, Focus, Movement
-from tdjax.studies.rare.forecast import MeanDynamics, stages_of, stops_of
-from tdjax.studies.rare.learning import Course, Pupil
-from tdjax.studies.rare.mixture import Mixture
-from tdjax.studies.rare.population import SIZE, Batch, Setting
-from tdjax.studies.rare.regression import Regression, fitted
-from tdjax.studies.rare.run import Run
-from tdjax.studies.rare.widening import Jumps, WideStart
+from tdjax.studies.rare.proposal.mixture import Mixture
+from tdjax.studies.rare.proposal.widening import Jumps, WideStart
+from tdjax.studies.rare.runs.learning import Course, Pupil
+from tdjax.studies.rare.runs.population import SIZE, Batch, Setting
+from tdjax.studies.rare.splitting.focus import MOST_RANK, Focus, Movement
+from tdjax.studies.rare.splitting.forecast import MeanDynamics, stages_of, stops_of
+from tdjax.studies.rare.splitting.regression import Regression, fitted
 
 T = TypeVar("T")
 
@@ -78,8 +78,7 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    """No two of its populations share a random number. It makes them in whole batches, and begins
-    none but the first after a `deadline`."""
+    """Makes populations of runs, in whole batches. No two of them share a random number."""
 
     def __init__(self, event: Event, depth: np.ndarray, seed: int, untilted: Mixture):
         self.event, self.runs = event, 0
@@ -91,7 +90,8 @@ class Sampler:
         else:
             stages = stages_of(event, stops)
         edges = event.padded_edges
-        edges = edges if event.facts.mrp.off_policy else edges._replace(ratio=None)
+        if not event.facts.mrp.off_policy:  # ρ is 1, and the step need not look it up.
+            edges = edges._replace(ratio=None)  # type: ignore[arg-type]
         widening = Jumps.of(event, stops), None if scale is None else WideStart.of(scale[0][0])
         course, blank = on_device((Course(edges, run, guide, *widening), _blank(event, run)))
         setting = Setting(course, stages, depth, blank, bits.seed_words(seed))
@@ -107,20 +107,20 @@ class Sampler:
         if not (self.event.is_error and stages > 1 and rank <= MOST_RANK):
             return self.split(mixture, populations, floor, -np.inf), None
 
-        def watched(first: int) -> tuple[Sample, Movement]:
+        def observed(first: int) -> tuple[Sample, Movement]:
             batch, covariances = Batch(self.setting, mixture, first, floor), []
-            start = before = np.average(batch.reading.scores.place, 0, batch.weight)
+            start = before = np.average(batch.forecast, 0, batch.weight)
             for stage in range(stages):
-                forecast, weight = batch.reading.scores.place, batch.weight
+                forecast, weight = batch.forecast, batch.weight
                 moves = forecast - before
                 covariances.append(moves.T * (weight / weight.sum()) @ moves)
                 before = forecast[batch.split()]
                 batch.advance(stage)
             # No forecast is made at the end, so the last stage counts as the one before it.
             movement = Movement(start, np.array([*covariances, covariances[-1]]))
-            return self._sample(batch, [_crossings(batch, -np.inf)]), movement
+            return _sample(batch, [_crossings(batch, -np.inf)]), movement
 
-        samples, movements = zip(*self._each(watched, self._fresh(populations)), strict=True)
+        samples, movements = zip(*self._each(observed, self._fresh(populations)), strict=True)
         mean = (np.mean(each, 0) for each in zip(*movements, strict=True))
         return Sample.joined([*samples]), Movement(*mean)
 
@@ -156,13 +156,14 @@ class Sampler:
                 for each in batch, *others:
                     run(each, range(opening))
                 batch.absorb(others)
-            return self._sample(batch, run(batch, range(opening, stages)))
+            return _sample(batch, run(batch, range(opening, stages)))
 
         return Sample.joined(self._each(sample, self._fresh(populations, crowd), deadline))
 
     def tilted(
         self, mixture: Mixture, populations: int, least: float, deadline: float = math.inf
     ) -> Sample:
+        """Independent runs from the mixture. Levels under `least` are dropped."""
         stages = range(len(self.setting.stages.last))
 
         def sample(first: int) -> Sample:
@@ -170,7 +171,7 @@ class Sampler:
             for stage in stages if self.event.running else stages[-1:]:
                 batch.advance(stage)
                 found.append(_crossings(batch, least))
-            return self._sample(batch, found)
+            return _sample(batch, found)
 
         return Sample.joined(self._each(sample, self._fresh(populations), deadline))
 
@@ -184,9 +185,6 @@ class Sampler:
         # The scan may call LAPACK, which hangs if every thread does so at once.
         found = in_parallel(in_time, firsts, alone=self.setting.engine == "scan")
         return [each for each in found if each]
-
-    def _sample(self, batch: Batch, parts: list[Crossings]) -> Sample:
-        return Sample(Crossings.joined(parts), self.setting.runs // _unit_size(batch))
 
     def _fresh(self, populations: int, crowd: int = 1) -> range:
         """The number of each batch's first run, with room for `crowd` batches after each."""
@@ -224,8 +222,8 @@ class Sampler:
 
 
 def _crossings(batch: Batch, least: float) -> Crossings:
-    """Of the levels that its runs have passed since they were last seen."""
-    before, (after, output, _) = batch.seen, batch.reading
+    """The levels above `least` that the batch's runs have passed since the last call."""
+    before, after, output = batch.seen, *map(np.asarray, batch.reading[:2])
     runs, batch.seen = np.flatnonzero((after > before) & (after > least)), after
     ratio = batch.ratio(runs)
     return Crossings(
@@ -240,13 +238,18 @@ def _crossings(batch: Batch, least: float) -> Crossings:
     )
 
 
+def _sample(batch: Batch, parts: list[Crossings]) -> Sample:
+    return Sample(Crossings.joined(parts), batch.setting.runs // _unit_size(batch))
+
+
 def _unit_size(batch: Batch) -> int:
     return SIZE if batch.floor else TILTED_UNIT
 
 
 def _blank(event: Event, run: Run) -> Pupil:
+    """Zeros in the shapes of one batch's runs."""
     number = jax.ShapeDtypeStruct((), np.float64)
-    shapes = Pupil(run.shapes(), number, number)
+    shapes = Pupil._make((run.shapes(), number, number))
     light = event.steps * sum(x.size for x in jax.tree.leaves(shapes)) <= LIGHT
     runs = SIZE * (BATCH if light else 1)
     return jax.tree.map(lambda x: np.zeros((runs, *x.shape), x.dtype), shapes)

@@ -1,24 +1,25 @@
 """Where a run of TD(0) is heading, given its iterate and state. Splitting ranks runs by this."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy import sparse
 
+from tdjax.engine import AnyArray
 from tdjax.methods.algorithm import Transition
 from tdjax.methods.mean_update import mean_transitions, td_direction, td_matrices
 from tdjax.methods.numerics.arithmetic import dot
 from tdjax.methods.numerics.indexing import row
 from tdjax.problem.algebra import linear
 from tdjax.problem.errors import InputError
+from tdjax.studies.rare.cell.event import STATES_ROOM, Edges, Event
+from tdjax.studies.rare.cell.grid import Grid, block_bounds
+from tdjax.studies.rare.cell.run import Carry, Run
+from tdjax.studies.rare.cell.visits import transitions
 from tdjax.studies.rare.device import padded
-from tdjax.studies.rare.event import STATES_ROOM, Edges, Event
-from tdjax.studies.rare.grid import Grid, block_bounds
-from tdjax.studies.rare.run import Carry, Run
-from tdjax.studies.rare.visits import transitions
 
 HORIZONS = 6  # that a running maximum looks ahead to
 LEAST_STAGES, MOST_STAGES = 32, 4096
@@ -36,31 +37,36 @@ class Stages(NamedTuple):
     """Stretches of ticks. From the start of each, the rest of the run is expected to add
     `slope[state] @ θ + offset[state]` to the vector whose norm is the statistic."""
 
-    first: Any
-    last: Any
-    slope: Any  # (stages, states or 1, horizons, rank, d)
-    offset: Any  # (stages, states, horizons, rank)
+    first: np.ndarray
+    last: np.ndarray  # the tick after its last
+    slope: np.ndarray  # (stages, states or 1, horizons, rank, d)
+    offset: np.ndarray | None  # (stages, states, horizons, rank); a regression has none
 
 
 class Scores(NamedTuple):
     """What a run is ranked by."""
 
-    values: list[Any]
-    place: Any = None  # A run may pass through small errors to large ones on the far side.
+    values: Sequence[AnyArray]
+    forecast: AnyArray | None = (
+        None  # the forecast output, as the vector whose norm is the statistic
+    )
 
     def ranked(self, weight: np.ndarray) -> list[np.ndarray]:
-        """For `resample`, with how far each `place` strays from its population's mean."""
-        values = [x.reshape(weight.shape) for x in self.values]
-        if self.place is None:
+        """The scores for `resample`: the values, and how far each forecast is from the mean one.
+
+        The last is needed since a run may pass through small errors to large ones on the far side.
+        """
+        values = [np.reshape(x, weight.shape) for x in self.values]
+        if self.forecast is None:
             return values
-        place = self.place.reshape(*weight.shape, -1)
-        away = place - (weight / weight.sum(1, keepdims=True))[:, None] @ place
+        forecast = np.reshape(self.forecast, (*weight.shape, -1))
+        away = forecast - (weight / weight.sum(1, keepdims=True))[:, None] @ forecast
         return [*values, np.einsum("prd,prd->pr", away, away)]
 
 
 class MeanDynamics(NamedTuple):
-    factor: Any  # of the norm that steers
-    means: Any  # by state: of the features, the reward, and the discounted next features
+    factor: AnyArray  # of the norm that steers
+    means: list[AnyArray]  # by state: the features, the mean reward and the mean of γφ(s′)
 
     @classmethod
     def of(cls, event: Event) -> Self:
@@ -69,7 +75,7 @@ class MeanDynamics(NamedTuple):
         return cls(event.norm.factor, [padded(event.by_state(x), STATES_ROOM) for x in means])
 
     def scores(self, run: Run, stage: Stages, carry: Carry, state: Array, _: tuple) -> Scores:
-        """The first is the forecast's squared norm."""
+        """The forecast's squared norm; for a running maximum, the next iterate's as well."""
         learner = carry.student.learner
         so_far = jnp.append(learner.sums[0], run.mean_reward(carry))
         ahead = jnp.matmul(row(stage.slope, state), learner.last, precision="highest")
@@ -80,7 +86,7 @@ class MeanDynamics(NamedTuple):
         # An early leap can matter, and yet be forecast to fade.
         phi, reward, next_phi = row(self.means, state)
         z = Transition(phi, reward, 1.0, next_phi)
-        theta = learner.step(run.job.rule, z, row(run.gains, stage.first)).last
+        theta = learner.step(run.job.rule, z, row(run.gains, jnp.asarray(stage.first))).last
         return Scores([value, dot(theta, theta)])
 
 
@@ -157,6 +163,7 @@ def _deviation_by_edge(event: Event) -> Deviation:
     )
     linear_part = linear.dense(facts.A) - td_matrices(z).transpose(2, 0, 1)
     constant = td_direction(np.zeros((dim, 1)), z).T - facts.b
+    # The operator takes each state's slope to the expected (slope, offset) of the states before it.
     blocks = np.dstack([linear_part, constant]).swapaxes(1, 2) * edges.probability[:, None, None]
     first_edge = np.searchsorted(edges.source, np.arange(states + 1))
     shape = states * (dim + 1), states * dim
@@ -179,9 +186,9 @@ def due_horizons(count: int, index: int, horizons: int) -> np.ndarray:
 
 
 def stops_of(event: Event, depth: np.ndarray, regressors: int) -> np.ndarray:
-    """A maximum can be reached at any time, so its stages keep up with the moves of θ."""
+    """The ticks between stages. A maximum can be reached at any time, so it gets more."""
     count = 128 if event.last_weight else 64
-    if event.rule.update.output:  # Each stage calls it, and it may solve a system.
+    if event.rule.update.output:  # Each stage computes the output, which may solve a system.
         count = 48
     if event.running:
         count = 64 + int(min(2 * event.pace.sum(), MOST_STAGES))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.methods.algorithm import Transition, td_error
-from tdjax.studies.rare.event import Event
+from tdjax.studies.rare.cell.event import Event
 
 MOST_WORK = 2**26  # edges × steps, in one pass over time
 MOST_STEPS = 4096
@@ -62,9 +62,8 @@ def update_sizes(event: Event) -> np.ndarray:
         return abs(ratio * reward)
     # A state's value serves as its one feature, so that no array has edges × features.
     values = (event.phi @ np.c_[event.theta0, event.facts.theta_star]).T[None]
-    errors = td_error(
-        np.ones(1), Transition(values[..., left], reward, discount, values[..., entered])
-    )
+    z = Transition(values[..., left], reward, discount, values[..., entered])
+    errors = td_error(np.ones(1), z)  # type: ignore[arg-type]
     reach = np.linalg.norm(event.phi @ event.norm.factor[:-1], axis=1)
     return np.linalg.norm(errors, axis=0) * reach[left]
 

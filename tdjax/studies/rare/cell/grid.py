@@ -1,10 +1,11 @@
 """Coarse time, so that steering a long run costs no more than steering a short one."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from tdjax.studies.rare.event import Event
+from tdjax.engine import AnyArray
+from tdjax.studies.rare.cell.event import Event
 
 EARLY = 10  # steps before the spacing starts to grow
 
@@ -12,15 +13,15 @@ EARLY = 10  # steps before the spacing starts to grow
 class Grid(NamedTuple):
     """Blocks of ticks. A block is modelled by one tick, whose mean increment is extrapolated.
 
-    Blocks of one tick make the model exact. It only steers, so its errors cost time, not truth.
+    Blocks of one tick make the model exact. It only steers, so its errors add no bias.
     """
 
-    length: Any
-    stepsize: Any  # the mean over the block
-    repeat: Any  # Σ_{k<length} (I − ηA)^k, which turns one tick's increment into the block's
-    early: Any  # the weight in the output of θ at the block's start
-    late: Any  # and at its end
-    reward_weight: Any  # of one tick's reward in the mean reward
+    length: np.ndarray
+    stepsize: np.ndarray  # the mean over the block
+    repeat: np.ndarray  # Σ_{k<length} (I − ηA)^k, which turns one tick's increment into the block's
+    early: np.ndarray  # the weight in the output of θ at the block's start
+    late: np.ndarray  # and at its end
+    reward_weight: np.ndarray  # of one tick's reward in the mean reward
 
     @classmethod
     def of(cls, event: Event, bounds: np.ndarray) -> Self:
@@ -41,7 +42,7 @@ class Grid(NamedTuple):
 def attention(event: Event) -> np.ndarray:
     """A law over the steps, which is high where a few of them can matter much."""
     t = np.arange(event.steps)
-    shapes: list[Any] = [1 / (t + EARLY), event.gains.stepsize[1:] + 1e-300]
+    shapes: list[AnyArray] = [1 / (t + EARLY), event.gains.stepsize[1:] + 1e-300]
     if event.last_weight:
         shapes.append(1 / (t[::-1] + EARLY))
     return np.mean([shape / shape.sum() for shape in shapes], axis=0)

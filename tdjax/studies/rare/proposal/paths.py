@@ -1,17 +1,17 @@
 """The loop that draws paths from a mixture and keeps their likelihoods. It knows no method."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine import bits
+from tdjax.engine import AnyArray, bits
 from tdjax.engine.clock import Clock
 from tdjax.kernel.loop import Loop, Stage, Stops
 from tdjax.methods.numerics.indexing import take
 from tdjax.studies.rare.device import TICKS, run_loop
-from tdjax.studies.rare.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
+from tdjax.studies.rare.proposal.mixture import EXCURSION, UNTILTED, Likelihood, Mixture
 
 ZERO = np.uint32(0)
 LEG = 64  # the most ticks in one device call
@@ -20,16 +20,16 @@ MOVE, CHOICE = bits.STREAMS - 1, bits.STREAMS - 2  # streams that no plain run r
 
 class Inputs(NamedTuple):
     mixture: Mixture
-    seed: Any
-    tick: Any
-    run: Any  # its number
+    seed: np.ndarray
+    tick: np.uint32
+    run: Array  # its number
 
 
 class Walker(NamedTuple):
-    component: Any
-    state: Any
-    away: Any  # whether it is on an excursion
-    edge: Any  # the last that it took
+    component: Array
+    state: Array
+    away: AnyArray  # whether it is on an excursion
+    edge: AnyArray  # the last that it took
 
 
 class Paths(NamedTuple):
@@ -40,7 +40,9 @@ class Paths(NamedTuple):
     def begun(cls, mixture: Mixture, component: np.ndarray, state: int) -> Self:
         component, ones = component.astype(np.uint32), np.ones((len(component), len(mixture.share)))
         states, away = np.full_like(component, state), np.zeros(len(component), bool)
-        return cls(Walker(component, states, away, 0 * component), Likelihood(ones, 0 * ones))
+        return cls(
+            Walker._make((component, states, away, 0 * component)), Likelihood(ones, 0 * ones)
+        )
 
     @property
     def roamed(self) -> np.ndarray:
@@ -49,7 +51,7 @@ class Paths(NamedTuple):
         return np.asarray(home)[:, UNTILTED] + np.asarray(away)[:, UNTILTED]
 
     def extended(self, engine: str, inputs: Inputs, ticks: int) -> tuple["Paths", Array]:
-        """By up to `LEG` ticks, and the edges that were taken, as (runs, LEG)."""
+        """The paths after up to `LEG` more ticks, and the edges that they took, as (runs, LEG)."""
         rows = np.arange(LEG, dtype=np.int32)
         stops = Stops((rows < ticks).astype(np.uint32), np.where(rows < ticks, rows, -1), None)
         carries, edges = run_loop(LOOP, engine, LEG, inputs, stops, tuple(self), np.True_)
@@ -79,7 +81,7 @@ LOOP = Loop(
     inputs=((), (), (), ("run",)),
     stages=(
         TICKS,
-        Stage(("run",), lambda *_: Walker(ZERO, ZERO, False, ZERO), _move),
+        Stage(("run",), lambda *_: Walker._make((ZERO, ZERO, False, ZERO)), _move),
         Stage(("run",), lambda inputs, _: Likelihood(*[inputs.mixture.share] * 2), _weigh),
     ),
     pause=lambda _, carries, __: carries[-1],

@@ -23,8 +23,8 @@ from tdjax.methods.numerics.precision import float64_device
 from tdjax.methods.rule import Gains
 from tdjax.methods.schedules import Decay
 from tdjax.problem.errors import InputError
+from tdjax.studies.rare.cell.event import STATES_ROOM, TICKS_ROOM, Event
 from tdjax.studies.rare.device import padded
-from tdjax.studies.rare.event import STATES_ROOM, TICKS_ROOM, Event
 
 MOST_CARRIED = 2**15  # numbers, by one run
 ZERO = np.uint32(0)
@@ -38,11 +38,11 @@ class Carry(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Run:
-    """Its functions handle one run."""
+    """The engine's `begin`, `step` and `measure` for one run of an event."""
 
     job: Job
     gains: Gains  # by tick
-    steps: Any
+    steps: int
     statistic: str = field(metadata={"static": True})
     running: bool = field(metadata={"static": True})
 
@@ -68,7 +68,7 @@ class Run:
         return cls(job, gains, event.steps, name, event.running)
 
     def shapes(self) -> Carry:
-        """Those of a carry, which must be small enough to copy."""
+        """The shapes of a carry. One that is too large to copy at every split is refused."""
         with float64_device():
             shapes = jax.eval_shape(self.begin, self.job.theta0)
         if (size := sum(x.size for x in jax.tree.leaves(shapes))) > MOST_CARRIED:
@@ -99,7 +99,7 @@ class Run:
         return values[self.statistic], values["theta"]
 
     def mean_reward(self, carry: Carry) -> Array:
-        """So far, as a share of all the steps; 0 where it plays no part."""
+        """The rewards so far over all the steps; 0 unless the method adjusts the mean."""
         return jnp.zeros(()) if carry.rewards is None else carry.rewards / self.steps
 
     def peak(self, carry: Carry) -> Array:
@@ -120,7 +120,7 @@ def _first(field: Any, axes: tuple[str, ...]) -> Any:
 
 
 def _without_tables(job: Shared) -> Shared:
-    """Its chain and its schedule are never read, so they should not call for other code."""
+    """`job` with a dummy chain and schedule. Neither is read, so neither should cause a compile."""
     only = Law.of_vector(np.ones(1))
     chain: Any = {"targets": only, "rewards": np.zeros((2, 2)), "episodic": False, "iid": False}
     sampler = replace(job.sampler, ratios=None, actions=None, restart=None, **chain)

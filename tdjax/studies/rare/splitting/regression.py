@@ -5,17 +5,18 @@ maps forecasts the run's carry, which is then measured as a true one would be.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.engine import AnyArray
 from tdjax.methods.numerics.indexing import row
-from tdjax.studies.rare.event import Event
-from tdjax.studies.rare.forecast import HORIZONS, Scores, Stages, due_horizons
-from tdjax.studies.rare.run import Carry, Run
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.cell.run import Carry, Run
+from tdjax.studies.rare.splitting.forecast import HORIZONS, Scores, Stages, due_horizons
 
 MOST_NUMBERS = 256  # of a carry; a larger one is ranked as it stands
 MOST_CODED = 64  # states, or else features, that tell the regression where a run is
@@ -24,9 +25,11 @@ DIVERGED = 1e100
 
 
 class Regression(NamedTuple):
-    codes: Any  # by state; None if nothing is forecast
-    centre: Any  # of the norm that steers
-    factor: Any
+    codes: (
+        np.ndarray | None
+    )  # the regressors that stand for each state; None if nothing is forecast
+    centre: AnyArray  # of the norm that steers
+    factor: AnyArray
 
     @classmethod
     def of(cls, event: Event, run: Run) -> Self:
@@ -40,6 +43,7 @@ class Regression(NamedTuple):
         return cls(np.c_[codes, np.ones(len(codes))] if fits else None, centre, factor)
 
     def width(self, run: Run) -> int:
+        """How many regressors there are."""
         return 0 if self.codes is None else _count(run.shapes()) + self.codes.shape[1]
 
     def blank(self, event: Event, run: Run, stops: np.ndarray) -> Stages:
@@ -48,7 +52,7 @@ class Regression(NamedTuple):
         ticks, shape = stops.astype(np.uint32), (len(stops) - 2, *rows, self.width(run))
         return Stages(ticks[1:-1], ticks[2:], np.zeros(shape), None)
 
-    def numbers(self, carry: Carry, state: np.ndarray) -> np.ndarray:
+    def numbers(self, carry: Carry, state: AnyArray) -> np.ndarray:
         """The regressors of some runs, as (runs, numbers)."""
         if self.codes is None:
             return np.zeros((len(state), 0))
@@ -58,8 +62,10 @@ class Regression(NamedTuple):
     def scores(
         self, run: Run, stage: Stages, carry: Carry, state: Array, measured: tuple[Array, Array]
     ) -> Scores:
-        """The statistic as it stands is one: near its largest values, a run does better to stay
-        where it is than to do what is expected."""
+        """The statistic of the forecast, and as it stands.
+
+        Near the largest values, a run does better to stay where it is than to do what is expected.
+        """
         ahead = None
         if self.codes is not None:
             numbers = [*map(jnp.ravel, _moving(carry)), row(self.codes, state)]
@@ -79,7 +85,7 @@ class Regression(NamedTuple):
 
 
 def fitted(blank: Stages, history: Iterator[np.ndarray]) -> Stages:
-    """`history` has some runs' regressors at the start of each stage, and at the end."""
+    """Stages with forecasts, from some runs' regressors at each stage's start and at the end."""
     before, maps = next(history), []
     for after in history:
         maps.append(_linear_map(before, after))
@@ -107,18 +113,18 @@ def _linear_map(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return identity + slope
 
 
-def _moving(carry: Carry) -> list[Any]:
-    """Its arrays of numbers, θ first."""
+def _moving(carry: Carry) -> list[Array]:
+    """The carry's arrays of numbers, θ first."""
     return [leaf for leaf in jax.tree.leaves(_without_peaks(carry)) if _is_number(leaf)]
 
 
 def _without_peaks(carry: Carry) -> Carry:
-    """No later step reads them."""
+    """The carry without its running maxima, which no later step reads."""
     learner = carry.student.learner._replace(peak=None)  # type: ignore[arg-type]
     return carry._replace(student=carry.student._replace(learner=learner, peaks={}))
 
 
-def _is_number(leaf: Any) -> bool:
+def _is_number(leaf: Array) -> bool:
     return jnp.issubdtype(leaf.dtype, jnp.floating) or jnp.issubdtype(leaf.dtype, jnp.integer)
 
 

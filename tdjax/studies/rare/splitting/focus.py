@@ -19,9 +19,9 @@ MULTIPLIERS = np.geomspace(1 / 4, 6, 16)  # around the best one for the whole ru
 
 
 class Movement(NamedTuple):
-    """Of a run's forecast, under P."""
+    """How a run's forecast moves, under P."""
 
-    start: np.ndarray  # (rank,): its mean
+    start: np.ndarray  # (rank,): the mean forecast
     covariance: np.ndarray  # (stages + 1, rank, rank): from the first state, then from each stage
 
 
@@ -40,7 +40,7 @@ class Outlook(NamedTuple):
         return cls(axes, multipliers[:, None] / (2 * room), offset)
 
     def log_bounds(self, forecast: np.ndarray) -> np.ndarray:
-        """(multipliers, runs), for forecasts of (runs, rank)."""
+        """The bounds' logarithms, as (multipliers, runs), for forecasts of (runs, rank)."""
         return self.slope @ (self.axes.T @ forecast.T) ** 2 + self.offset[:, None]
 
     def log_chance(self, forecast: np.ndarray) -> np.ndarray:

@@ -1,28 +1,29 @@
 """Populations of runs of the true method, drawn from a mixture or split as they go."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from tdjax.engine.advance import usable_engine
 from tdjax.kernel.loop import Stops
-from tdjax.studies.rare import learning, paths
+from tdjax.studies.rare.cell.event import STATES_ROOM
 from tdjax.studies.rare.device import host_float64, on_host, one_stop, padded, run_loop
-from tdjax.studies.rare.event import STATES_ROOM
-from tdjax.studies.rare.focus import Outlook
-from tdjax.studies.rare.forecast import Stages
-from tdjax.studies.rare.learning import Course, Pupil, Reading
-from tdjax.studies.rare.mixture import UNTILTED, Mixture
-from tdjax.studies.rare.paths import LEG, Paths
-from tdjax.studies.rare.resampling import resample
+from tdjax.studies.rare.proposal import paths
+from tdjax.studies.rare.proposal.mixture import UNTILTED, Mixture
+from tdjax.studies.rare.proposal.paths import LEG, Paths
+from tdjax.studies.rare.runs import learning
+from tdjax.studies.rare.runs.learning import Course, Pupil, Reading
+from tdjax.studies.rare.splitting.focus import Outlook
+from tdjax.studies.rare.splitting.forecast import Stages
+from tdjax.studies.rare.splitting.resampling import resample
 
 SIZE = 1024
 
 
 class Setting(NamedTuple):
-    """All but the mixture that a batch needs."""
+    """All that a batch needs, apart from its mixture."""
 
     course: Course
     stages: Stages
@@ -36,7 +37,8 @@ class Setting(NamedTuple):
         return len(self.blank.weight)
 
     def usable_engine(self) -> str:
-        path, numbers = np.zeros((self.runs, LEG), np.uint32), np.zeros(self.runs, np.uint32)
+        path = np.zeros((self.runs, LEG), np.uint32)
+        numbers = jax.device_put(path[:, 0])
         given = self.course, self.seed, np.False_, path, numbers, np.uint32(0), numbers
         state = learning.Inputs(*given), self.stop(0, 0), (self.blank,), np.False_
         with host_float64():
@@ -45,7 +47,7 @@ class Setting(NamedTuple):
             )
 
     def stop(self, ticks: int, stage: int, read: bool = True) -> Stops:
-        """After so many ticks, with the forecast from the start of `stage`."""
+        """A stop after so many ticks, which carries the forecast from the start of `stage`."""
         first, last, slope, offset = jax.tree.map(lambda x: x[stage][None], self.stages)
         if offset is not None:
             offset = padded(offset[0], STATES_ROOM)[None]
@@ -61,20 +63,22 @@ class Batch:
     mixture: Mixture
     first_run: int
     floor: float  # the least probability that splitting aims at; 0 for runs that are never split
+    records: Reading = field(init=False)  # from the last device call, with an axis for its one row
 
     def __post_init__(self) -> None:
         setting, share = self.setting, np.asarray(self.mixture.share)
-        self.numbers = self.first_run + np.arange(setting.runs, dtype=np.uint32)
+        self.numbers = jax.device_put(self.first_run + np.arange(setting.runs, dtype=np.uint32))
         self.random = np.random.default_rng([*setting.seed, self.first_run])
         component = self.random.choice(len(share), setting.runs, p=share)
         component = np.full_like(component, UNTILTED) if self.floor else component
         self.paths = Paths.begun(self.mixture, component, len(setting.depth) - 1)
-        self.pupil, self.seen, self.tick = setting.blank, np.full(setting.runs, -np.inf), 0
+        self.pupil, self.tick = setting.blank, 0
+        self.seen = np.full(setting.runs, -np.inf)  # the statistic when crossings were last noted
         first_state = self._walk(1)  # Tick 0 draws it, and the method takes no step.
         self._learn(first_state, setting.stop(0, 0), resume=False)
 
     def advance(self, stage: int) -> None:
-        """To the end of this stage, where the runs are read."""
+        """Take the runs to the end of this stage, and read them there."""
         ends = self.setting.stages.last
         while left := int(ends[stage]) - self.tick:
             ticks = min(left, LEG)
@@ -86,7 +90,7 @@ class Batch:
         populations, scores = self.setting.runs // SIZE, self.reading.scores
         weight, chance = self.weight.reshape(populations, -1), self.random.random(populations)
         depth = self.setting.depth[np.asarray(self.paths.walker.state)].reshape(weight.shape)
-        promise = outlook and outlook.log_chance(scores.place).reshape(weight.shape)
+        promise = outlook.log_chance(self.forecast).reshape(weight.shape) if outlook else None
         parent, factor = resample(
             scores.ranked(weight), depth, weight, self.floor, chance, promise, SIZE
         )
@@ -107,12 +111,16 @@ class Batch:
         return jax.tree.map(lambda x: x[:, 0], on_host(self.records))
 
     @property
+    def forecast(self) -> np.ndarray:
+        return np.asarray(self.reading.scores.forecast)
+
+    @property
     def weight(self) -> np.ndarray:
-        """Under P, of runs that were drawn from the untilted component."""
+        """Each run's weight under P, if all were drawn from the untilted component."""
         return np.asarray(self.pupil.weight) / self.paths.roamed
 
     def ratio(self, runs: np.ndarray) -> np.ndarray:
-        """P over the mixture."""
+        """The likelihood ratio of P to the mixture, for these runs."""
         home, away = (np.asarray(x)[runs] for x in self.paths.likelihood)
         density = (home + away) @ np.asarray(self.mixture.share)
         return 1 / (np.asarray(self.pupil.widened)[runs] * density)
@@ -127,5 +135,5 @@ class Batch:
 
     def _learn(self, inputs: learning.Inputs, stop: Stops, resume: bool) -> None:
         state = inputs, stop, (self.pupil,), np.bool_(resume)
-        found: Any = run_loop(learning.LOOP, self.setting.engine, 1, *state)
+        found = run_loop(learning.LOOP, self.setting.engine, 1, *state)
         (self.pupil,), self.records = jax.block_until_ready(found)

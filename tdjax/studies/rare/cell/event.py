@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import jax
 import numpy as np
 
+from tdjax.engine.arguments import Features, Methods, Models, RunOptions
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.statistics import MeanShift
 from tdjax.methods.numerics.precision import float64_device
@@ -33,15 +34,15 @@ class Edges(NamedTuple):
     method is tick t + 1. With i.i.d. sampling every other edge leads from state 0 to itself.
     """
 
-    source: Any
-    target: Any
-    probability: Any
-    reward: Any
-    discount: Any
-    ratio: Any
-    action: Any
-    left: Any  # the model's state that the method sees it leave
-    entered: Any  # and enter
+    source: np.ndarray
+    target: np.ndarray
+    probability: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    ratio: np.ndarray  # ρ
+    action: np.ndarray
+    left: np.ndarray  # the model's state that the method sees it leave
+    entered: np.ndarray  # and enter
 
 
 class Norm(NamedTuple):
@@ -63,7 +64,13 @@ class Event:
 
     @classmethod
     def of(
-        cls, mrp: Any, phi: Any, method: Any, statistic: str, steps: int, **options: Any
+        cls,
+        mrp: Models,
+        phi: Features,
+        method: Methods,
+        statistic: str,
+        steps: int,
+        **options: Unpack[RunOptions],
     ) -> Self:
         """`options` are those of `simulate`. Nothing is swept."""
         arguments = {"mrp": mrp, "phi": phi, "method": method, "steps": steps, **options}
@@ -94,7 +101,7 @@ class Event:
 
     @property
     def least(self) -> float:
-        """No value of the statistic is lower."""
+        """A lower bound on the statistic."""
         return 0.0 if self.statistic in STATISTICS else -np.inf
 
     @property
@@ -103,19 +110,19 @@ class Event:
 
     @property
     def states(self) -> int:
-        """Those of `edges`, with the extra one."""
+        """How many states `edges` has, counting the extra one."""
         return 2 if self.iid else self.facts.mrp.n_states + 1
 
     @property
     def iid(self) -> bool:
         return self.experiment.sampling == "iid"
 
-    def by_state(self, table: Any) -> np.ndarray:
-        """From a row for each of the model's states, the mean row for each real one of `edges`."""
+    def by_state(self, table: np.ndarray) -> np.ndarray:
+        """A table by the model's states, for those of `edges`: its mean row, if draws are i.i.d."""
         return (self.facts.stationary @ table)[None] if self.iid else table
 
     def law_of(self, law: np.ndarray) -> np.ndarray:
-        """From a law over the model's states, that over those of `edges`."""
+        """A law over the model's states, as a law over the states of `edges`."""
         return np.r_[1.0 if self.iid else law, 0]
 
     @property
@@ -124,7 +131,7 @@ class Event:
 
     @property
     def modelled(self) -> bool:
-        """Whether what is derived for on-policy TD(0) tells how a level is reached."""
+        """Whether this is plain on-policy TD(0), for which tilts are fitted and forecasts exact."""
         mrp, scale = self.facts.mrp, self.experiment.theta0_scale
         extras = self.rule.algorithm, mrp.noise, scale, mrp.off_policy or None
         return all(extra is None for extra in extras) and self.statistic in STATISTICS
@@ -136,8 +143,8 @@ class Event:
 
     @cached_property
     def gains(self) -> Gains:
-        """By tick. The weights are those of the output: they sum to 1, or to 0 if it is θ_T."""
-        rule = self.rule  # The rest of it would only compile this again.
+        """The gains by tick. The weights make the output: they sum to 1, or to 0 if that is θ_T."""
+        rule = self.rule  # Only its clock is passed, so that other methods share the compiled code.
         clock = Rule(None, rule.schedule, thin=rule.thin, average=rule.average)
         with float64_device():
             gains = _gains(clock, padded(np.arange(self.steps, dtype=float), TICKS_ROOM))
@@ -150,7 +157,7 @@ class Event:
 
     @property
     def last_weight(self) -> float:
-        """That of θ_T in the output."""
+        """The weight of θ_T in the output: 1 if no average is taken, and else 0."""
         return float(not self.gains.weight.any())
 
     @property
@@ -169,7 +176,7 @@ class Event:
 
     @cached_property
     def phi(self) -> np.ndarray:
-        """With a row of zeros for the extra state."""
+        """The features, with a row of zeros for the extra state."""
         return np.pad(linear.dense(self.facts.phi), ((0, 1), (0, 0)))
 
     @cached_property
@@ -215,7 +222,7 @@ class Event:
 
     @cached_property
     def norm(self) -> Norm:
-        """It steers the search. Whether a run hit is decided by the engine's own statistic."""
+        """The norm that steers the search. The engine's own statistic decides whether a run hit."""
         _, centre, floor = self.quadratic
         matrix = np.pad(self.quadratic.dense(), (0, 1))
         shift, mean_reward = self.mean_shift, 0.0
@@ -242,7 +249,7 @@ class Event:
 
 
 def checked_experiment(statistic: str, **arguments: Any) -> Experiment:
-    """That of `simulate`, which must be able to measure `statistic` for every variant."""
+    """The experiment that `simulate` would run, if it measures `statistic` for every variant."""
     experiment = Experiment.of(**arguments, **_measuring(statistic))
     if statistic not in (names := STATISTICS + experiment.own.names):
         raise InputError(f"statistic: found {statistic!r}. Choose from {', '.join(names)}.")

@@ -4,22 +4,22 @@ Each comes with its density over the true one.
 """
 
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.engine import bits, noise
+from tdjax.engine import AnyArray, bits, noise
 from tdjax.engine.bits import Stream
 from tdjax.engine.clock import Clock
 from tdjax.engine.sampler import Move, Sampler
 from tdjax.methods.numerics.indexing import take
+from tdjax.studies.rare.cell.event import TICKS_ROOM, Event
+from tdjax.studies.rare.cell.grid import attention
 from tdjax.studies.rare.device import padded
-from tdjax.studies.rare.event import TICKS_ROOM, Event
-from tdjax.studies.rare.excursions import drawable
-from tdjax.studies.rare.grid import attention
+from tdjax.studies.rare.proposal.excursions import drawable
 
 JUMPS_PER_RUN = 1.0
 MOST_CHANCE, JUMPS_PER_STAGE = 0.25, 0.5
@@ -36,11 +36,11 @@ FAR = 1 / 32  # the share of some wide starts, by their statistic, that shows wh
 class Jumps(NamedTuple):
     """Now and then, a step's noise or its uniform draw comes from far out in its tail."""
 
-    chance: Any  # (ticks, 2): for a run that is never split, and for one that is
+    chance: AnyArray  # (ticks, 2): for a run that is never split, and for one that is
 
     @classmethod
     def of(cls, event: Event, stops: np.ndarray) -> Self:
-        """Split runs can afford more: one in the time that an iterate takes to forget."""
+        """A run makes about one jump; a split run, one in the time that θ takes to forget."""
         chance = split = np.r_[0, JUMPS_PER_RUN * attention(event)]
         if event.running or (event.last_weight and not event.rule.update.output):
             lengths = np.repeat(np.diff(stops), np.diff(stops))
@@ -48,9 +48,9 @@ class Jumps(NamedTuple):
         return cls(padded(drawable(np.c_[chance, split].clip(max=MOST_CHANCE)), TICKS_ROOM))
 
     def added(
-        self, sampler: Sampler, key: bits.Key, tick: Array, split: Array, move: Move, run: Array
+        self, sampler: Sampler, key: bits.Key, tick: Array, split: np.bool_, move: Move, run: Array
     ) -> tuple[Move, Array]:
-        """To one run's move. It has a density for each kind of run."""
+        """`move` with its continuous draws, and their density in an unsplit run and a split one."""
         chance, now, density = take(self.chance, tick), Clock(jnp.uint32(0), 2 * tick), jnp.ones(2)
 
         def words(stream: int) -> tuple[Array, Array, Array]:
@@ -77,7 +77,7 @@ class Jumps(NamedTuple):
 
 
 def _leading_zeros(digits: Array) -> Array:
-    """Of 64 bits, read off a float's exponent, since the kernel cannot count them."""
+    """The leading zeros of 64 bits, from a float's exponent: the kernel cannot count them."""
     exponent = lax.bitcast_convert_type(digits.astype(float), jnp.int64) >> 52
     return 63 - (exponent - 1023)
 
@@ -85,14 +85,14 @@ def _leading_zeros(digits: Array) -> Array:
 class WideStart(NamedTuple):
     """A random θ_0, from a mixture of normal laws that are wider along some axes."""
 
-    scale: Any
-    axes: Any  # orthonormal columns
-    width: Any  # (components, axes)
-    share: Any  # by component
+    scale: np.ndarray
+    axes: np.ndarray  # orthonormal columns
+    width: np.ndarray  # (components, axes)
+    share: np.ndarray  # by component
 
     @classmethod
     def of(cls, scale: np.ndarray) -> Self:
-        """Half of it is the true law. The rest widens the first 1, 2, 4, … axes."""
+        """Half of the mixture is the true law. The rest widens the first 1, 2, 4, … axes."""
         dim = len(scale)
         counts = np.unique(np.minimum(2 ** np.arange(dim.bit_length() + 1), dim))
         width = [1 + spread / k * (np.arange(dim) < k) for k in counts for spread in SPREADS]
@@ -104,7 +104,7 @@ class WideStart(NamedTuple):
         return self._replace(width=np.full_like(self.width, 3))
 
     def turned(self, offsets: np.ndarray, statistic: np.ndarray) -> Self:
-        """The axes come in the order in which the runs that went furthest had strayed on them."""
+        """With new axes: first those along which the starts with the highest `statistic` lay."""
         far = offsets[np.argsort(-statistic)[: int(FAR * len(offsets))]]
         far = far / np.where(self.scale > 0, self.scale, np.inf)
         return self._replace(axes=np.linalg.eigh(far.T @ far).eigenvectors[:, ::-1].copy())

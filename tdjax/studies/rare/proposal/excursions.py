@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tdjax.studies.rare.event import Event
-from tdjax.studies.rare.grid import attention
-from tdjax.studies.rare.visits import Visits, affordable, sum_up_to, transitions, update_sizes
+from tdjax.studies.rare.cell.event import Event
+from tdjax.studies.rare.cell.grid import attention
+from tdjax.studies.rare.cell.visits import Visits, affordable, sum_up_to, transitions, update_sizes
 
 PER_RUN = 1.5
 AT_THE_START = 0.1  # the chance of one at tick 0, since some routes are open only then
@@ -26,7 +26,7 @@ class Excursions(NamedTuple):
 
     @classmethod
     def of(cls, event: Event, visits: Visits, floor: float) -> Self:
-        """For events of probability `floor` or more."""
+        """The excursions that can matter to an event of probability `floor` or more."""
         source, target, probability, *_ = event.edges
         goals = (visits.edge > NEGLIGIBLE * floor) & (visits.edge < SELDOM * event.steps)
         if not goals.any():
@@ -63,5 +63,5 @@ def _journey(event: Event, visits: Visits, share: np.ndarray) -> int:
 
 
 def drawable(chance: np.ndarray) -> np.ndarray:
-    """Rounded to what a random word can give."""
+    """`chance` rounded to a multiple of 2⁻³², which a random word draws exactly."""
     return np.round(chance * 2.0**32) / 2.0**32

@@ -1,15 +1,16 @@
-"""Sweeps in turn with corrections to the strength and the direction of their aim."""
+"""Repeated sweeps, each with a corrected pull, until the tilted mean output reaches the level."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tdjax.engine import AnyArray
 from tdjax.kernel.loop import Loop, Stage
 from tdjax.methods.numerics.arithmetic import dot
 from tdjax.studies.rare.device import TICKS, on_host, one_stop, run_loop
-from tdjax.studies.rare.sweep import CANDIDATES, Flow, Model, sweep
+from tdjax.studies.rare.fit.sweep import CANDIDATES, Flow, Model, sweep
 
 PROBES, SWEEPS = 2, 24  # The probes find the mean without a tilt, and its answer to a weak one.
 SETTLED, USABLE = 0.5, 4.0  # in nats: a fit that is done, and one that is of use
@@ -18,20 +19,22 @@ SETTLED, USABLE = 0.5, 4.0  # in nats: a fit that is done, and one that is of us
 class Target(NamedTuple):
     """(output − centre) @ factor should be `radius` long on average."""
 
-    centre: Any
-    factor: Any
-    radius: Any
-    direction: Any  # (rank, candidates), to begin with
-    free: Any  # whether each may turn towards a likelier one
+    centre: AnyArray
+    factor: AnyArray
+    radius: np.float64
+    direction: Array  # (rank, candidates), to begin with
+    free: AnyArray  # whether each may turn towards a likelier one
 
 
 class Aim(NamedTuple):
+    """The search for each candidate's pull, which is strength × direction."""
+
     direction: Array
-    rest: Array  # the mean without a tilt
+    rest: Array  # the mean output without a tilt
     strength: Array
     stride: Array  # of the logarithm of the strength
     longest: Array  # that the stride may be
-    missed: Array  # in nats, by the last sweep
+    missed: Array  # how far short the last sweep fell, in nats
     usable: Array
     settled: Array  # for all the candidates at once
 
@@ -40,18 +43,18 @@ class Inputs(NamedTuple):
     model: Model
     target: Target
     blank: Flow
-    tick: Any
-    run: Any
+    tick: np.uint32
+    run: AnyArray
 
 
 def converged(model: Model, target: Target, blank: Flow) -> list[np.ndarray]:
-    """The last flow's q and law, and which candidates are usable."""
+    """The tilted chains q, their laws over states, and which of these candidates are usable."""
     inputs = Inputs(model, target, blank, np.uint32(0), np.zeros(1, np.uint32))
     _, found = run_loop(LOOP, "kernel", 1, inputs, one_stop(0), (None,), np.False_)
     return [x[0, 0] for x in on_host(found)]
 
 
-def _converge(inputs: Inputs, _carries: tuple, _marks: None) -> tuple[Array, Array, Array]:
+def _converge(inputs: Inputs, _carries: tuple, _marks: None) -> tuple[AnyArray, AnyArray, Array]:
     model, (centre, factor, radius, direction, free), blank, *_ = inputs
 
     def at_rest(aim: Aim, y: Array, _: Array) -> Aim:
@@ -96,7 +99,8 @@ def _converge(inputs: Inputs, _carries: tuple, _marks: None) -> tuple[Array, Arr
     return flow.q, flow.law, aim.usable
 
 
-# It takes no steps: the kernel is used for how quickly it compiles, and the record is all the work.
+# This loop takes no steps, and its record does all the work: the kernel compiles that much sooner
+# than XLA does.
 LOOP = Loop(
     inputs=((),) * 4 + (("run",),),
     stages=(TICKS, Stage(("run",), lambda inputs, _: inputs.run, lambda _, run, __: (run, None))),

@@ -1,19 +1,19 @@
 """The chains that runs are drawn from, as tables."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine import alias
+from tdjax.engine import AnyArray, alias
 from tdjax.engine.bits import Stream
 from tdjax.engine.law import Law
 from tdjax.methods.numerics.indexing import row, take
+from tdjax.studies.rare.cell.event import EDGES_ROOM, TICKS_ROOM, Event
 from tdjax.studies.rare.device import padded
-from tdjax.studies.rare.event import EDGES_ROOM, TICKS_ROOM, Event
-from tdjax.studies.rare.excursions import Excursions
-from tdjax.studies.rare.tilts import Tilts
+from tdjax.studies.rare.fit.tilts import Tilts
+from tdjax.studies.rare.proposal.excursions import Excursions
 
 UNTILTED, EXCURSION = 0, 1  # the first two components; no run begins in the second
 UNTILTED_SHARE = 0.05
@@ -42,7 +42,7 @@ class Components(NamedTuple):
 
     @classmethod
     def roaming(cls, event: Event, depth: np.ndarray, kinds: list[Tilts]) -> list[Self]:
-        """For routes through rare states: many visits, long stays, or one visit and some drift."""
+        """Chains for routes through rare states: many visits, long stays, or a visit and drift."""
         source, target, P, *_ = event.edges
         deeper = (depth[source] > 0) & (depth[target] >= depth[source])
         plain = cls.untilted(event, 0.5)
@@ -68,20 +68,20 @@ class Likelihood(NamedTuple):
     that have ended, and one that is under way.
     """
 
-    home: Any
-    away: Any
+    home: AnyArray
+    away: AnyArray
 
 
 class Mixture(NamedTuple):
-    block: Any  # by tick
+    block: AnyArray  # by tick
     law: Law  # of the edges, with a row for each component, block and state
-    ratio: Any  # (blocks × edges, components): q/P
-    share: Any  # by component
-    roams: Any  # by component
-    departure: Any  # by tick
-    arrival: Any  # by edge
-    target: Any  # by edge
-    sizes: Any  # how many blocks, states and edges are real
+    ratio: AnyArray  # (blocks × edges, components): q/P
+    share: AnyArray  # by component
+    roams: AnyArray  # by component
+    departure: AnyArray  # by tick
+    arrival: AnyArray  # by edge
+    target: AnyArray  # by edge
+    sizes: AnyArray  # how many blocks, states and edges are real
 
     @classmethod
     def of(
@@ -117,7 +117,9 @@ class Mixture(NamedTuple):
             np.array([q.shape[1], event.states, len(source)], np.uint32),
         )
 
-    def draw(self, component: Array, tick: Array, state: Array, words: Any) -> Array:
+    def draw(
+        self, component: Array, tick: Array, state: Array, words: tuple[Array, Array]
+    ) -> Array:
         """The edge that a run takes, by two random words."""
         blocks, states, _ = self.sizes
         index = (component * blocks + take(self.block, tick)) * states + state

@@ -5,7 +5,7 @@ Arrays are (populations, runs), and a run's index counts through them all.
 
 import numpy as np
 
-from tdjax.studies.rare.visits import DEEPEST
+from tdjax.studies.rare.cell.visits import DEEPEST
 
 DEPTH_BITS = DEEPEST.bit_length()
 SIGN = np.uint64(2**63)

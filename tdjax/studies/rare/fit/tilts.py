@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdjax.studies.rare.aiming import USABLE, Target, converged
+from tdjax.studies.rare.cell.event import EDGES_ROOM, STATES_ROOM, Event
+from tdjax.studies.rare.cell.grid import Grid, block_bounds
 from tdjax.studies.rare.device import in_parallel, on_device, padded
-from tdjax.studies.rare.event import EDGES_ROOM, STATES_ROOM, Event
-from tdjax.studies.rare.grid import Grid, block_bounds
-from tdjax.studies.rare.sweep import CANDIDATES, Flow, Model
+from tdjax.studies.rare.fit.aiming import USABLE, Target, converged
+from tdjax.studies.rare.fit.sweep import CANDIDATES, Flow, Model
 
 USUAL_WORK, MOST_WORK = 2**19, 2**23  # blocks × edges × features
 LEAST_BLOCKS, USUAL_BLOCKS, MOST_BLOCKS = 32, 128, 1024
@@ -32,7 +32,7 @@ class Tilts(NamedTuple):
 
 
 class Fitter:
-    """Its tilts leave the `untouched` edges as likely as they are, and do not count on them."""
+    """Fits tilts that leave the `untouched` edges as likely as they are, and do not need them."""
 
     def __init__(self, event: Event, untouched: np.ndarray | bool = False):
         self.event, self.untouched = event, untouched
@@ -97,13 +97,12 @@ class Fitter:
             event.theta0,
             np.float64(event.shrinkage),
             Grid(*(padded(x, MOST_BLOCKS) for x in grid)),
-            np.uint32(len(grid.length)),
-            np.uint32(event.states),
+            *np.array([len(grid.length), event.states], np.uint32),
         )
         return on_device(model)
 
     def _distinct(self, tilts: Tilts, most: int) -> Tilts:
-        """The cheapest, spaced more widely if there are too many."""
+        """The cheapest tilts that differ from each other, and by more if over `most` do."""
         mass = (tilts.visits[..., self.event.edges.source] * tilts.q).reshape(len(tilts.q), -1)
         cross = mass @ np.log(np.maximum(tilts.q, 1e-9)).reshape(len(mass), -1).T
         divergence = cross.diagonal()[:, None] - cross

@@ -1,20 +1,21 @@
 """The loop that takes the engine's own step along given paths. It knows no mixture."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from tdjax.engine import bits
+from tdjax.engine import AnyArray, bits
 from tdjax.engine.sampler import Move
 from tdjax.kernel.loop import Loop, Stage
 from tdjax.methods.numerics.indexing import row, take
+from tdjax.studies.rare.cell.event import Edges
+from tdjax.studies.rare.cell.run import Carry, Run
 from tdjax.studies.rare.device import TICKS
-from tdjax.studies.rare.event import Edges
-from tdjax.studies.rare.forecast import MeanDynamics, Scores, Stages
-from tdjax.studies.rare.regression import Regression
-from tdjax.studies.rare.run import Carry, Run
-from tdjax.studies.rare.widening import Jumps, WideStart
+from tdjax.studies.rare.proposal.widening import Jumps, WideStart
+from tdjax.studies.rare.splitting.forecast import MeanDynamics, Scores, Stages
+from tdjax.studies.rare.splitting.regression import Regression
 
 
 class Course(NamedTuple):
@@ -29,32 +30,36 @@ class Course(NamedTuple):
 
 class Inputs(NamedTuple):
     course: Course
-    seed: Any
-    split: Any  # whether these runs are
-    path: Any  # (runs, ticks): the edges from `tick` on
-    states: Any  # by run: where those lead
-    tick: Any
-    run: Any  # its number
+    seed: np.ndarray
+    split: np.bool_  # whether these runs are split
+    path: AnyArray  # (runs, ticks): the edges from `tick` on
+    states: AnyArray  # by run: the state at the end of its path
+    tick: np.uint32
+    run: Array  # its number
 
-    def own(self, table: Array, *index: Array) -> Array:
+    def own(self, table: AnyArray, *index: Array) -> Array:
         """This run's entry. The numbers of a batch begin at a multiple of its length."""
         return take(table, (self.run % len(table), *index))
 
     @property
     def key(self) -> bits.Key:
-        """Hashed twice, since plain runs read the streams of the continuous draws too."""
+        """The seed hashed twice, since plain runs read the streams of the continuous draws too."""
         return bits.key_of(jnp.stack(bits.key_of(self.seed)))
 
 
 class Pupil(NamedTuple):
+    """One run's learner, and its weights."""
+
     carry: Carry
-    weight: Any  # from splitting, and from the continuous draws
-    widened: Any  # the density of those draws in a run that is never split, over their true one
+    weight: AnyArray  # from splitting, and from the continuous draws
+    widened: (
+        AnyArray  # the density of those draws in a run that is never split, over their true one
+    )
 
 
 class Reading(NamedTuple):
-    value: Any  # of the statistic; before the end, only a running maximum's is of use
-    output: Any  # or before the end a running maximum's θ, with the mean reward appended
+    value: Array  # of the statistic; before the end, only a running maximum's is of use
+    output: Array  # or before the end a running maximum's θ, with the mean reward appended
     scores: Scores
 
 

@@ -1,0 +1,1 @@
+"""Finding the tilted chains that reach a level at the least cost."""

@@ -1,0 +1,1 @@
+"""The laws that runs are drawn from in place of P, with their likelihoods."""

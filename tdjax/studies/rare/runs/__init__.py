@@ -1,0 +1,1 @@
+"""Making populations of tilted and split runs with the true update."""

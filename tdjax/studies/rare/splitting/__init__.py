@@ -1,0 +1,1 @@
+"""Ranking runs by where they are heading, and resampling them by rank."""
