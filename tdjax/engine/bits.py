@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from tdjax.engine.clock import Clock
 from tdjax.kernel.threefry import threefry
@@ -60,9 +61,17 @@ def key_of(words: Array | np.ndarray) -> Key:
         return hashed(np.zeros(2, np.uint32), words[0], words[1])
 
 
-def word_pair(key: Key, stream: int, runs: Array, time: Clock) -> tuple[Array, Array]:
+def word_pair(key: Key, stream: ArrayLike, runs: Array, time: Clock) -> tuple[Array, Array]:
     """The words of the even and of the odd step in the pair that `time` falls in."""
-    return threefry((key[0], key[1] + time.high * STREAMS + int(stream)), runs, time.low >> 1)
+    offset = time.high * STREAMS + np.asarray(stream, np.uint32)
+    return threefry((key[0], key[1] + offset), runs, time.low >> 1)
+
+
+def word_pairs(
+    key: Key, streams: list[int], run: Array, time: Clock
+) -> dict[int, tuple[Array, Array]]:
+    """One run's `word_pair` on each stream. Made in one call, their rounds overlap."""
+    return dict(zip(streams, zip(*word_pair(key, streams, run, time), strict=True), strict=True))
 
 
 def word(key: Key, stream: int, runs: Array, time: Clock) -> Array:

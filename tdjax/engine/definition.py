@@ -71,7 +71,7 @@ def walk(job: Job, walker: Walker, earlier: tuple) -> tuple[Walker, Move]:
     pairs = lax.cond(
         walker.has_spare,
         lambda: {stream: (word, word) for stream, word in walker.spare.items()},
-        lambda: {stream: bits.word_pair(key, stream, run, now) for stream in walker.spare},
+        lambda: bits.word_pairs(key, [*walker.spare], run, now),
     )
 
     def words(stream: int) -> Array:
