@@ -2,7 +2,7 @@
 
 A `Method` (method.py) is what a user holds. On a problem, its recipe gives a `Rule` (rule.py): an
 `Algorithm`'s step (algorithm.py), with its stepsizes (schedules.py) and options. A learner
-(learners/) takes one run through that rule.
+(learners/) takes one run through that rule. The theory reads TD(0)'s step in mean_update.py.
 
     family/       the algorithms: TD(λ), gradient TD, LSTD, Q-learning and more
     literature/   published stepsizes and options around TD(0)'s step

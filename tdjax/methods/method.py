@@ -1,14 +1,14 @@
 """A method as users hold it: a recipe that becomes a rule once the problem is known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import numpy.typing as npt
 
-from tdjax.methods.inputs.arguments import Sweep, checked
+from tdjax.methods.inputs.arguments import Arguments, Sweep, checked
 from tdjax.methods.inputs.derived import DERIVED
 from tdjax.methods.inputs.per_problem import PerProblem
 from tdjax.methods.rule import Number, Rule
@@ -18,7 +18,7 @@ from tdjax.problem.errors import InputError
 from tdjax.problem.solutions import Solution
 
 FACTOR = "stepsize_factor"
-Solver = Callable[[Facts, Mapping[str, Any]], Solution]  # what a variant is measured from
+Solver = Callable[[Facts, Arguments], Solution]  # what a variant is measured from
 
 
 class Inputs:
@@ -27,7 +27,7 @@ class Inputs:
     Only what is read is computed, and `used` records it.
     """
 
-    def __init__(self, facts: Facts, given: Mapping[str, Any]):
+    def __init__(self, facts: Facts, given: Arguments):
         self.facts, self._given = facts, given
         self.used: dict[str, Number] = {}
 
@@ -38,7 +38,7 @@ class Inputs:
         return self.used[name]
 
 
-def _td_solution(facts: Facts, arguments: Mapping[str, Any]) -> Solution:
+def _td_solution(facts: Facts, arguments: Arguments) -> Solution:
     return solutions.td(facts)
 
 
@@ -51,7 +51,7 @@ class Method:
     """
 
     name: str
-    arguments: Mapping[str, Any]  # a swept number is a 1-D array
+    arguments: Arguments  # a swept number is a 1-D array
     recipe: Callable[[Inputs], Rule]
     citation: str = ""
     guarantee: str = ""  # what its paper proves, in a few words

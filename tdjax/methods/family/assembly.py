@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from tdjax.methods.algorithm import Algorithm
-from tdjax.methods.inputs.arguments import checked, positive
+from tdjax.methods.inputs.arguments import Arguments, checked, positive
 from tdjax.methods.method import Inputs, Method, Solver
 from tdjax.methods.rule import AVERAGES, Rule
 from tdjax.methods.schedules import Decay
@@ -79,8 +79,8 @@ def assembled(
     name: str,
     algorithm: Algorithm | Callable[[Facts], Algorithm] | None,
     solve: Solver,
-    options: dict[str, Any],
-    numbers: dict[str, Any],
+    options: Arguments,
+    numbers: Arguments,
     *,
     needs_path: bool | Callable[[Facts], bool] = False,
     **about: Any,
@@ -112,4 +112,4 @@ def assembled(
             needs_path=needs_path(given.facts) if callable(needs_path) else needs_path,
         )
 
-    return Method(name, options | numbers, recipe, solve=solve, **about)
+    return Method(name, {**options, **numbers}, recipe, solve=solve, **about)

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 from tdjax.methods.algorithm import Algorithm, Memory, Stepped, Transition, td_error
 from tdjax.methods.family.assembly import assembled, options, require_plain_stepsize
 from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
-from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep, checked
+from tdjax.methods.inputs.arguments import Arguments, Optimiser, Stepsize, Sweep, checked
 from tdjax.methods.method import Method, Solver
 from tdjax.methods.numerics.lazy import Vector, Weights, inner, zeros_like
 from tdjax.problem import solutions
@@ -181,7 +181,7 @@ def _gradient_method(
     step: Callable[..., Stepped],
     solve: Solver,
     given: tuple,
-    numbers: dict[str, Any],
+    numbers: Arguments,
     **about: Any,
 ) -> Method:
     """`given` has the arguments of `options`."""

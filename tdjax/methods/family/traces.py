@@ -1,12 +1,11 @@
 """The eligibility trace, which most of the family share."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Transition
+from tdjax.methods.inputs.arguments import Arguments
 from tdjax.methods.numerics.lazy import Vector, Weights, zero_trace
 
 Trace = Vector | None  # γλ times the last step's trace; None where λ is 0 throughout
@@ -20,11 +19,11 @@ def eligibility(carried: Trace, z: Transition, lam: Array) -> tuple[Vector, Trac
     return trace, z.discount * lam * trace
 
 
-def has_trace(numbers: Mapping[str, np.ndarray]) -> bool:
+def has_trace(numbers: Arguments) -> bool:
     return bool(np.any(numbers["lam"]))
 
 
-def first_trace(numbers: Mapping[str, np.ndarray]) -> Partial:
+def first_trace(numbers: Arguments) -> Partial:
     """The function from θ_0 to the first Trace."""
     return Partial(zero_trace if has_trace(numbers) else _no_trace)
 

@@ -1,6 +1,6 @@
 """The keywords that named methods share, and what each may be."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol
 
@@ -27,6 +27,7 @@ class Optimiser(Protocol):
 
 
 Stepsize = Sweep | Schedule | Optimiser
+Arguments = Mapping[str, Any]  # a method's keywords, once checked. Each name has its own type.
 
 # Results and calls use these names, so a user's own number or statistic cannot.
 RESERVED = {

@@ -43,6 +43,8 @@ class Average(NamedTuple):
 
 
 class Factored(NamedTuple):
+    """The vectors and numbers above, for one run."""
+
     v: Sum  # It has a spare last entry, for the padding of short rows, as u and the offset do.
     a: Sum | None
     trace: Trace | None

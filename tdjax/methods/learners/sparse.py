@@ -48,7 +48,7 @@ class SparseLearner(NamedTuple):
         if rule.shrinkage is not None:
             state = state.scaled(1 - eta * rule.shrinkage, eta * rule.shrinkage)
         to_trace = None
-        if (trace := _trace_in((optimiser, memory))) and trace.row:
+        if (trace := _trace_in((optimiser, memory))) and trace.row:  # The move is a LazyTrace too.
             state, to_trace = state.followed(move.factor, trace.factor), trace.row.factor
             move = move.row
         if isinstance(move, RowPair):
@@ -66,6 +66,7 @@ class SparseLearner(NamedTuple):
 
     @property
     def weights(self) -> Combination:
+        """θ_t, as a step receives it."""
         return self.state.theta
 
     @property

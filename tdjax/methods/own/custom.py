@@ -14,6 +14,7 @@ from tdjax.methods.family.assembly import assembled, options, require_plain_step
 from tdjax.methods.guarantees.theorem import STATEMENTS
 from tdjax.methods.inputs.arguments import (
     RESERVED,
+    Arguments,
     Optimiser,
     Stepsize,
     Sweep,
@@ -83,7 +84,11 @@ def custom(
     """
     if not isinstance(name, str) or not name.strip() or name in STATEMENTS:
         raise InputError(f"name: found {name!r}. Pass a label that is not the paper's method's.")
-    functions: dict[str, Any] = {"step": step, "memory": memory, "output": output}
+    functions: dict[str, Callable[..., Any] | None] = {
+        "step": step,
+        "memory": memory,
+        "output": output,
+    }
     functions["fixed_point"] = fixed_point if callable(fixed_point) else None
     _check_signatures({k: f for k, f in functions.items() if f is not None or k == "step"}, numbers)
     given = options(stepsize, average, radius, thin, transform, decay, t0)
@@ -144,7 +149,7 @@ def _solver(fixed_point: FixedPoint, numbers: Mapping[str, np.ndarray]) -> Solve
     if callable(fixed_point):
         names = named_by(fixed_point, numbers)
 
-        def solve(facts: Facts, arguments: Mapping[str, Any]) -> Solution:
+        def solve(facts: Facts, arguments: Arguments) -> Solution:
             with blaming("fixed_point"):
                 found = fixed_point(facts.mrp, facts.phi, **{key: arguments[key] for key in names})
             return solutions.given(facts, found)
