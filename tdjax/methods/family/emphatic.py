@@ -7,10 +7,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Memory, Stepped, Transition, td_error
-from tdjax.methods.family.assembly import (
-    assembled,
-    options,
-)
+from tdjax.methods.family.assembly import assembled, options
 from tdjax.methods.family.traces import Trace, eligibility, first_trace
 from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep, checked
 from tdjax.methods.method import Method

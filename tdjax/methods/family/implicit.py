@@ -4,11 +4,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Stepped, Transition, td_error
-from tdjax.methods.family.assembly import (
-    assembled,
-    is_transformation,
-    options,
-)
+from tdjax.methods.family.assembly import assembled, is_transformation, options
 from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
 from tdjax.methods.inputs.arguments import Stepsize, Sweep, checked
 from tdjax.methods.method import Method

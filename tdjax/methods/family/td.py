@@ -1,14 +1,14 @@
-"""TD(λ). To add an algorithm, start from a copy of this file."""
+"""TD(λ). To add an algorithm, start from a copy of this file.
+
+Leave out `sparse=True` at first: the step then receives plain arrays, on any features.
+"""
 
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
 from tdjax.methods.algorithm import Algorithm, Stepped, Transition, td_error
-from tdjax.methods.family.assembly import (
-    assembled,
-    options,
-)
+from tdjax.methods.family.assembly import assembled, options
 from tdjax.methods.family.traces import Trace, eligibility, first_trace, has_trace
 from tdjax.methods.inputs.arguments import Optimiser, Stepsize, Sweep, checked
 from tdjax.methods.method import Method
