@@ -5,12 +5,13 @@ and the bucket's threshold chooses between its two slots.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tdjax.engine import AnyArray
 from tdjax.methods.numerics.indexing import take
 from tdjax.problem.errors import InputError
 
@@ -21,13 +22,13 @@ MAX_BUCKETS = 2 ** (32 - WIDTH_BITS)
 
 
 class AliasTable(NamedTuple):
-    threshold: Any  # (buckets,): the high word
-    fine: Any  # (buckets,): the low word, or None if 32 bits are enough
-    rows: Any  # first bucket << WIDTH_BITS | log₂ width; only log₂ width if all rows share it
+    threshold: AnyArray  # (buckets,): the high word
+    fine: AnyArray | None  # (buckets,): the low word, or None if 32 bits are enough
+    rows: AnyArray  # first bucket << WIDTH_BITS | log₂ width; only log₂ width if all share it
 
 
-def bucket(rows: Array, row: Array, word: Array) -> Array:
-    """The one that a random word chooses in `row`. `rows` is the table's."""
+def bucket(rows: AnyArray, row: Array, word: Array) -> Array:
+    """The bucket that a random word chooses in `row`. `rows` is that field of an AliasTable."""
     if rows.ndim:
         packed = take(rows, row)
         first, log_width = packed >> WIDTH_BITS, packed & (2**WIDTH_BITS - 1)
@@ -48,7 +49,7 @@ def draw(table: AliasTable, row: Array, word: Array, fine_word: Array | None) ->
     """The slot that random words choose in `row`."""
     index = bucket(table.rows, row, word)
     threshold = [take(x, index) for x in (table.threshold, table.fine) if x is not None]
-    words: list[Any] = [word, fine_word][: len(threshold)]
+    words = [x for x in (word, fine_word) if x is not None][: len(threshold)]
     return 2 * index + is_below(words, threshold).astype(jnp.uint32)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from tdjax.engine import AnyArray
 from tdjax.engine.clock import Clock
 from tdjax.kernel.threefry import threefry
 from tdjax.problem.errors import InputError
@@ -53,7 +54,7 @@ def seed_words(seed: Any) -> Any:
     return jnp.stack([seed >> 16 >> 16, seed]).astype(jnp.uint32)
 
 
-def key_of(words: Array | np.ndarray) -> Key:
+def key_of(words: AnyArray) -> Key:
     """Hashed, so that the streams of neighbouring seeds do not overlap."""
     # NumPy hashes its own words, since XLA takes 40 ms to compile the hash into each program.
     hashed = unwrap(threefry) if isinstance(words, np.ndarray) else threefry

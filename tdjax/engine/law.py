@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine import alias
+from tdjax.engine import AnyArray, alias
 from tdjax.engine.bits import Stream, Words
 from tdjax.methods.numerics.indexing import row
 
@@ -21,8 +21,8 @@ class Choice(NamedTuple):
     bucket: Array
     second: Array
 
-    def of(self, pairs: Array) -> Array:
-        """From an array with a pair for each bucket. Its lookup need not wait for the draw."""
+    def of(self, pairs: AnyArray) -> Array:
+        """The drawn slot's entry in a (buckets, 2) array. Both are loaded, so as not to wait."""
         pair = row(pairs, self.bucket)
         return jnp.where(self.second, pair[1], pair[0])
 
@@ -32,13 +32,13 @@ class Choice(NamedTuple):
 class Law:
     """Rows of distributions over states, or over actions."""
 
-    rows: Any  # as in AliasTable
-    buckets: Any  # each holds its two slots' states, its threshold, and the threshold's low word
+    rows: AnyArray  # as in AliasTable
+    buckets: AnyArray  # (buckets, 4): two slots' states, and the threshold's high and low word
     fine: bool = field(metadata={"static": True})
 
     @classmethod
     def of(cls, table: alias.AliasTable, states: np.ndarray) -> Self:
-        """`states` are by slot."""
+        """`states` lists the state that each slot of the table stands for."""
         low = 0 * table.threshold if table.fine is None else table.fine
         buckets = np.c_[states.reshape(-1, 2).astype(np.uint32), table.threshold, low]
         return cls(table.rows, buckets, table.fine is not None)
@@ -50,10 +50,11 @@ class Law:
         return cls.of(table, support[outcome])
 
     def streams(self, stream: Stream) -> list[int]:
-        """Those that a draw on `stream` reads."""
+        """The streams that a draw reads: `stream`, and the next one if the table is fine."""
         return [stream + extra for extra in range(1 + self.fine)]
 
     def draw(self, words: Words, stream: Stream, state: Any = FIRST) -> tuple[Array, Choice]:
+        """A draw from the row of `state`, and the slot that it came from."""
         bucket = alias.bucket(self.rows, state, word := words(stream))
         first, second, *threshold = row(self.buckets, bucket)
         below = alias.is_below([word, *map(words, self.streams(stream)[1:])], threshold)

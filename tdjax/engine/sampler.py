@@ -2,15 +2,16 @@
 
 from collections.abc import Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import DTypeLike
 
-from tdjax.engine import alias, noise
+from tdjax.engine import AnyArray, alias, noise
 from tdjax.engine.bits import Stream, Words
 from tdjax.engine.law import Choice, Law
 from tdjax.problem.markov.chain import Chain
@@ -36,12 +37,12 @@ class Move(NamedTuple):
 class Actions(NamedTuple):
     """The action behind an outcome. It is drawn afterwards, so that reading it changes no path."""
 
-    pairs: Any  # for each bucket: actions, or with a `law` the rows of it to draw them from
+    pairs: AnyArray  # for each bucket: actions, or with a `law` the rows of it to draw them from
     law: Law | None  # None if each outcome has one action
 
     @classmethod
     def of(cls, chain: Chain, outcome: np.ndarray) -> Self:
-        """`outcome` is the merged one in each slot."""
+        """`outcome` is the merged outcome in each slot of the chain's alias table."""
         action, pairs = chain.outcomes.action, outcome.reshape(-1, 2)
         if len(action) == len(chain.merged.source):
             return cls(action[pairs].astype(np.uint32), None)
@@ -58,19 +59,21 @@ class Actions(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Sampler:
+    """A model as tables, from which `move` draws one transition."""
+
     targets: Law
-    rewards: Any  # a pair for each bucket
-    ratios: Any  # the same, if the model is off-policy
+    rewards: AnyArray  # (buckets, 2): of the outcomes in each bucket of `targets`
+    ratios: AnyArray | None  # the same, if the model is off-policy
     actions: Actions | None
-    noise: Any  # the quantile table of the rewards' noise
-    gamma: Any
+    noise: AnyArray | None  # the quantile table of the rewards' noise
+    gamma: AnyArray
     restart: Law | None  # drawn when an episode ends, or after every step if `iid`
     episodic: bool = field(metadata={"static": True})
     iid: bool = field(metadata={"static": True})
     draws_uniform: bool = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, mrp: MRP, iid: bool, dtype: Any, reads: Set[str]) -> Self:
+    def of(cls, mrp: MRP, iid: bool, dtype: DTypeLike, reads: Set[str]) -> Self:
         """`reads` are the fields of a transition that the method needs."""
         merged = mrp.chain.merged
         if mrp.chain not in _TABLES:
@@ -101,7 +104,7 @@ class Sampler:
 
     @property
     def streams(self) -> list[int]:
-        """Those that every step reads."""
+        """The random streams that every step reads."""
         streams = self.targets.streams(Stream.MOVE)
         if self.iid and self.restart:
             streams += self.restart.streams(Stream.RESTART)

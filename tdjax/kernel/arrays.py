@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from tdjax.kernel.code import BOOL, INT32, INT64, Code, Value, joined, type_of
+from tdjax.kernel.transposing import column_of
 
 Shape = tuple[int, ...]
-PIECE_BYTES = 16  # of a table's row, which one instruction both loads and puts in its place
-FEW_INDICES = 8  # So few stay out of vector registers, where their lookups would queue behind sums.
+# Up to this many indices stay in scalar registers, so that their lookups need not queue behind
+# the vector arithmetic.
+FEW_INDICES = 8
 
 
 class Index(NamedTuple):
     """`offset + value` along one axis, and `count` − 1 further positions, `step` apart."""
 
     offset: int = 0
-    value: Value | None = None  # known only at run time; an int32 vector if lanes differ in it
+    value: Value | None = None  # known only at run time; an int32 vector if there are several
     step: int = 0
     count: int = 1  # type: ignore[assignment]
 
@@ -54,13 +56,16 @@ Place = tuple[Index, ...]
 
 
 def width_of(place: Place) -> int:
-    """How many elements it stands for."""
+    """How many elements the place stands for."""
     return max((index.count for index in place), default=1)
 
 
 @dataclass(eq=False)
 class Array:
-    """`at` writes the code for one place. So a chain of operations needs no memory in between."""
+    """An array whose `at(place)` writes the code that produces its elements at that place.
+
+    So a chain of operations needs no memory in between.
+    """
 
     shape: Shape
     dtype: np.dtype
@@ -129,30 +134,31 @@ class Buffer:
 
     def load(self, place: Place) -> Value:
         pointers, lanes, width = self._addresses(place)
+        is_a_column = width == 1 and place and place[-1] == Index(place[-1].offset)
+        if is_a_column and self.constant and self.stride == 1 and len(pointers) > 1:
+            column = place[-1].offset
+
+            def read(first: int, count: int) -> list[Value]:
+                return [
+                    self._read(self._pointer(Index(first - column), x), count) for x in pointers
+                ]
+
+            return column_of(read, column, self.shape[-1], lanes, self.dtype.itemsize)
         if self.dtype.kind in "iu" and len(pointers) == width == 1 and lanes <= FEW_INDICES:
             pointers = [self._pointer(Index(lane), pointers[0]) for lane in range(lanes)]
-        piece = lanes * width // len(pointers)
-        in_a_table = self.constant and self.stride == 1 and width == 1 and len(pointers) > 1
-        if in_a_table and place and place[-1] == Index(place[-1].offset):
-            column, length = place[-1].offset, self.shape[-1]
-            size = min(PIECE_BYTES // self.dtype.itemsize, 1 << length.bit_length() - 1, lanes)
-            if size > 1:
-                span = size * (2 if min(lanes, length) >= 4 * size else 1)  # for half the loads
-                within = column - min(column - column % span, length - span)
-                pieces = [self._read(self._pointer(Index(-within), p), span) for p in pointers]
-                return (_column_of if span == size else _column_of_pairs)(pieces, within, size)
-        return joined([self._read(pointer, piece) for pointer in pointers]).shaped(lanes, width)
+        count = lanes * width // len(pointers)
+        return joined([self._read(pointer, count) for pointer in pointers]).shaped(lanes, width)
 
     def store(self, place: Place, value: Value) -> None:
         pointers, lanes, width = self._addresses(place)
-        value = value.astype(self._kept).spread(lanes, width)
+        value = value.astype(self._stored_dtype).spread(lanes, width)
         stretches = value.positions.reshape(len(pointers), 1, -1)
         for pointer, picks in zip(pointers, stretches, strict=True):
             piece = value.shuffled(picks) if len(pointers) > 1 else value
             self.code.write(self._access("store", str(piece), pointer))
 
     @property
-    def _kept(self) -> np.dtype:
+    def _stored_dtype(self) -> np.dtype:
         return np.dtype(np.uint8) if self.dtype == BOOL else self.dtype
 
     def _access(self, instruction: str, operand: str, pointer: str) -> str:
@@ -160,9 +166,9 @@ class Buffer:
         return f"{instruction} {operand}, ptr {pointer}, align {self.dtype.itemsize}"
 
     def _read(self, pointer: str, count: int) -> Value:
-        text = self._access("load", type_of(self._kept, count), pointer)
+        text = self._access("load", type_of(self._stored_dtype, count), pointer)
         text += ", !invariant.load !{}" * (self.constant and not self.pinned)
-        return self.code.value(text, self._kept, count).astype(self.dtype)
+        return self.code.value(text, self._stored_dtype, count).astype(self.dtype)
 
     def _addresses(self, place: Place) -> tuple[list[str], int, int]:
         """A pointer to each stretch of adjacent elements at a place, and its lanes and width."""
@@ -191,29 +197,6 @@ class Buffer:
         pointer = base or self.pointer
         for offset in filter(None, (index.value, index.offset and f"i64 {index.offset}")):
             pointer = self.code.assign(
-                f"getelementptr {type_of(self._kept)}, ptr {pointer}, {offset}"
+                f"getelementptr {type_of(self._stored_dtype)}, ptr {pointer}, {offset}"
             )
         return pointer
-
-
-def _column_of_pairs(pairs: list[Value], column: int, size: int) -> Value:
-    """As `_column_of`, where each lane has loaded two neighbouring pieces of its row at once."""
-    halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
-    first, second = (_column_of(half, column % size, size) for half in halves)
-    picks = np.array([[k] for k in range(2 * len(pairs)) if k // size % 2 == column // size])
-    return first.shuffled(picks, second)
-
-
-def _column_of(pieces: list[Value], column: int, size: int) -> Value:
-    """One element of each lane's piece of a row. Neighbouring columns share all but the last step.
-
-    Each shuffle stays within 16 bytes of a register, which is what processors do fastest.
-    """
-    count = len(pieces) * pieces[0].size // size
-    vectors = [joined(pieces[k::size]) for k in range(size)]
-    while len(vectors) > 1:
-        halves = (start + side for start in range(0, count, size) for side in (0, count))
-        picks = np.array([[half + k] for half in halves for k in range(column % 2, size, 2)])
-        vectors = [x.shuffled(picks, y) for x, y in zip(vectors[::2], vectors[1::2], strict=True)]
-        column //= 2
-    return vectors[0]

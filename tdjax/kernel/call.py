@@ -2,13 +2,13 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental.buffer_callback import buffer_callback
+from jax.experimental.buffer_callback import Buffer as DeviceBuffer
+from jax.experimental.buffer_callback import ExecutionContext, buffer_callback
 
 from tdjax.kernel import cpu, tuning
 from tdjax.kernel.code import Unsupported
@@ -30,7 +30,7 @@ from tdjax.kernel.tiles import Operands
 
 def run(
     loop: Loop,
-    inputs: Any,
+    inputs: Tree,
     stops: Stops,
     rows: int,
     carries: tuple,
@@ -61,13 +61,13 @@ def run(
     carries = tuple(_resized(x, own, padded) for x, own in zip(carries, axes, strict=True))
     grid = tuple(padded.values())
     records = jax.tree.map(lambda x: x.update(shape=grid + x.shape), source.shapes.records)
-    results: Any = shapes_of(carries), records
+    results: Tree = shapes_of(carries), records
     if isinstance(kernel, GpuKernel):
         threads = math.prod(grid)  # one for each member
         scratch = kernel.threads(threads), max(kernel.thread_bytes, 1)
         results += (jax.ShapeDtypeStruct(scratch, np.uint8),)
 
-    def launch(context: Any, results: Any, *arguments: Any) -> None:
+    def launch(context: ExecutionContext, results: Tree, *arguments: DeviceBuffer) -> None:
         kernel.launch(context, jax.tree.leaves((arguments, results)), threads)
 
     call = buffer_callback(launch, results, vmap_method="sequential")
@@ -84,7 +84,7 @@ def platform() -> str:
 
 
 def _kernel_for(
-    loop: Loop, inputs: Any, stops: Stops, rows: int, carries: tuple, threads: int
+    loop: Loop, inputs: Tree, stops: Stops, rows: int, carries: tuple, threads: int
 ) -> cpu.CpuKernel | GpuKernel:
     """Its code is written, and compiled on first use. One kernel serves any count of runs."""
     own = inputs._make(shapes_of(x, len(axes)) for x, axes in zip(inputs, loop.inputs, strict=True))
@@ -98,7 +98,7 @@ def _kernel_for(
 @lru_cache(maxsize=256)
 def _kernel(
     loop: Loop,
-    structure: Any,
+    structure: jax.tree_util.PyTreeDef,
     leaves: tuple,
     grid: tuple[tuple[str, int], ...],
     rows: int,

@@ -12,6 +12,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
+from jax.experimental.buffer_callback import Buffer as DeviceBuffer
+from jax.experimental.buffer_callback import ExecutionContext
 
 from tdjax.kernel.code import INT32, INT64, Code, Unsupported, Value
 from tdjax.kernel.source import Source
@@ -86,7 +88,7 @@ class CpuKernel:
         function.engine = engine  # which owns the machine code
         return function
 
-    def launch(self, _: Any, buffers: list[Any], threads: int) -> None:
+    def launch(self, _: ExecutionContext, buffers: list[DeviceBuffer], threads: int) -> None:
         function = self.function
         pointers, counter = [np.asarray(x).ctypes.data for x in buffers], np.zeros(8, np.int64)
 

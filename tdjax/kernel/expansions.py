@@ -17,7 +17,9 @@ from tdjax.kernel.threefry import RANDOM
 MAX_SORTED = 256
 
 
-def _position_of(extreme: Callable[..., Array], x: Array, axes: Any, index_dtype: Any) -> Array:
+def _position_of(
+    extreme: Callable[..., Array], x: Array, axes: Sequence[int], index_dtype: np.dtype
+) -> Array:
     """The first extreme element's, or the first NaN's."""
     found = (x == extreme(x, axes, keepdims=True)) | (x != x)
     positions = lax.broadcasted_iota(index_dtype, x.shape, axes[0])
@@ -31,7 +33,7 @@ def _cumulative(combine: Callable[..., Array], x: Array, axis: int, reverse: boo
     return jnp.flip(totals, axis) if reverse else totals
 
 
-def _sort(*arrays: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
+def _sort(*arrays: Array, dimension: int, num_keys: int, **_: object) -> list[Array]:
     """Each element goes to its rank, found by comparing all pairs. NaN comes last."""
     rows = [jnp.moveaxis(x, dimension, -1) for x in arrays]
     if (size := rows[0].shape[-1]) > MAX_SORTED:
@@ -55,7 +57,7 @@ def _in_total_order(x: Array) -> Array:
     return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
-def _top(x: Array, k: int, axis: int, **_: Any) -> tuple[Array, Array]:
+def _top(x: Array, k: int, axis: int, **_: object) -> tuple[Array, Array]:
     """The k largest and their positions, one at a time. Of equals, the first comes first."""
     keys, positions = _in_total_order(x), lax.broadcasted_iota(np.int32, x.shape, axis)
     least = keys.min()
@@ -69,7 +71,9 @@ def _top(x: Array, k: int, axis: int, **_: Any) -> tuple[Array, Array]:
     return jnp.take_along_axis(x, order, axis), order
 
 
-def _convolution(x: Array, taps: Array, padding: Any, **options: Any) -> Array:
+def _convolution(
+    x: Array, taps: Array, padding: Sequence[tuple[int, int]], **options: Any
+) -> Array:
     """As `jnp.convolve` and `jnp.correlate` ask for it."""
     spacings = options["window_strides"], options["lhs_dilation"], options["rhs_dilation"]
     plain = x.shape[:-1] == taps.shape[:-1] == (1, 1) and {*spacings} == {(1,)}

@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from jax.experimental.buffer_callback import Buffer as DeviceBuffer
+from jax.experimental.buffer_callback import ExecutionContext
 
 from tdjax.kernel.code import INT32, INT64, Code, Value
 from tdjax.kernel.source import Source
@@ -51,7 +53,7 @@ class GpuKernel:
         library = _checked(driver.cuLibraryLoadData(code, [], [], 0, [], [], 0))
         return driver.CUfunction(int(_checked(driver.cuLibraryGetKernel(library, b"kernel"))))
 
-    def launch(self, context: Any, buffers: list[Any], members: int) -> None:
+    def launch(self, context: ExecutionContext, buffers: list[DeviceBuffer], members: int) -> None:
         """On XLA's stream, without waiting. The last buffer is the scratch memory."""
         from cuda.bindings import driver
 

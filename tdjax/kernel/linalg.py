@@ -98,7 +98,7 @@ def _triangular_solve(
     return x if left_side else x.T
 
 
-def _qr(a: Array, full_matrices: bool, pivoting: bool = False, **_: Any) -> tuple[Array, Array]:
+def _qr(a: Array, full_matrices: bool, pivoting: bool = False, **_: object) -> tuple[Array, Array]:
     """By Householder's reflections."""
     if pivoting:
         raise Unsupported("a QR factorisation with pivots")
@@ -145,7 +145,7 @@ def _orthogonalised(rows: Array) -> Array:
     return lax.while_loop(lambda carry: carry[1] & (carry[2] < MOST_SWEEPS), sweep, start)[0]
 
 
-def _svd(a: Array, full_matrices: bool, compute_uv: bool, **_: Any) -> list[Array]:
+def _svd(a: Array, full_matrices: bool, compute_uv: bool, **_: object) -> list[Array]:
     """The values, U and Vᵀ. A pair of vectors may have the opposite sign to LAPACK's."""
     if len(a) > a.shape[1]:
         values, *vectors = _svd(a.T, full_matrices, compute_uv)
@@ -164,7 +164,7 @@ def _svd(a: Array, full_matrices: bool, compute_uv: bool, **_: Any) -> list[Arra
     return [values[order], jnp.where(r.diagonal() < 0, -u, u), v.T]
 
 
-def _eigh(a: Array, lower: bool, **_: Any) -> tuple[Array, Array]:
+def _eigh(a: Array, lower: bool, **_: object) -> tuple[Array, Array]:
     """Once a shift leaves no eigenvalue negative, the singular vectors are the eigenvectors."""
     a = jnp.where(jnp.tri(len(a), dtype=bool) == lower, a, a.T)
     vectors = _svd(a + _norm(a) * jnp.eye(len(a), dtype=a.dtype), False, True)[2]

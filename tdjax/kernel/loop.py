@@ -14,7 +14,7 @@ Tree = Any  # a pytree of arrays
 
 
 class Stage(NamedTuple):
-    """Plain JAX for one member of a grid. Members that differ only in other axes share the work."""
+    """Part of a step, in plain JAX for one member. It runs once for each point along `axes`."""
 
     axes: Axes
     begin: Callable[[Tree, tuple], Tree]  # (inputs, earlier stages' carries) → carry
@@ -22,7 +22,10 @@ class Stage(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """The last stage has all the grid's axes. The first of those is the long one, of runs."""
+    """Stages that run on a grid, whose members are the points along some named axes.
+
+    The last stage has all the grid's axes. The first axis is the long one, of runs.
+    """
 
     inputs: tuple[Axes, ...]  # The inputs are a named tuple. These are each item's leading axes.
     stages: tuple[Stage, ...]
@@ -35,7 +38,7 @@ class Loop(NamedTuple):
 
 
 class Stops(NamedTuple):
-    """Each array has an entry for each stop."""
+    """Where a loop pauses. Each array has an entry for each stop."""
 
     steps: Any  # uint32: to take before it
     row: Any  # int32: of the records, or −1 to record nothing
@@ -43,12 +46,15 @@ class Stops(NamedTuple):
 
 
 class Control(NamedTuple):
+    """What may change from one call of a compiled loop to the next."""
+
     runs: Any  # int32: how many are real. The others' results are undefined.
     resume: Any  # whether to start from the carries that are passed
     keep: Any  # whether the last carries are wanted
 
 
-def sizes_of(loop: Loop, inputs: Any) -> dict[str, int]:
+def sizes_of(loop: Loop, inputs: Tree) -> dict[str, int]:
+    """The length of each of the grid's axes."""
     found = {
         axis: size
         for item, axes in zip(inputs, loop.inputs, strict=True)
@@ -59,6 +65,7 @@ def sizes_of(loop: Loop, inputs: Any) -> dict[str, int]:
 
 
 def shapes_of(tree: Tree, dropped: int = 0) -> Tree:
+    """Its arrays' shapes and dtypes, without their first `dropped` axes."""
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(np.shape(x)[dropped:], x.dtype), tree)
 
 

@@ -17,7 +17,9 @@ from tdjax.kernel.packing import Packing
 Axes = Sequence[int]
 
 
-def _broadcast(p: Packing, shape: Shape, x: Array, broadcast_dimensions: Axes, **_: Any) -> Array:
+def _broadcast(
+    p: Packing, shape: Shape, x: Array, broadcast_dimensions: Axes, **_: object
+) -> Array:
     return x.stretched(shape, broadcast_dimensions)
 
 
@@ -25,7 +27,9 @@ def _transpose(p: Packing, shape: Shape, x: Array, permutation: Axes) -> Array:
     return x.moved(shape, lambda place: tuple(place[k] for k in np.argsort(permutation)))
 
 
-def _reshape(p: Packing, shape: Shape, x: Array, dimensions: Any = None, **_: Any) -> Array:
+def _reshape(
+    p: Packing, shape: Shape, x: Array, dimensions: Axes | None = None, **_: object
+) -> Array:
     if dimensions is not None:
         x = _transpose(p, tuple(x.shape[k] for k in dimensions), x, dimensions)
     if [n for n in shape if n != 1] != [n for n in x.shape if n != 1]:
@@ -44,7 +48,7 @@ def _spaced(place: Place, starts: Sequence[Index], strides: Axes | None = None) 
 
 
 def _slice(
-    p: Packing, shape: Shape, x: Array, start_indices: Axes, strides: Any, **_: Any
+    p: Packing, shape: Shape, x: Array, start_indices: Axes, strides: Axes | None, **_: object
 ) -> Array:
     return x.moved(shape, lambda place: _spaced(place, [*map(Index, start_indices)], strides))
 
@@ -55,7 +59,7 @@ def _reverse(p: Packing, shape: Shape, x: Array, dimensions: Axes) -> Array:
     return x.moved(shape, lambda place: _spaced(place, starts, strides))
 
 
-def _iota(p: Packing, shape: Shape, dtype: np.dtype, dimension: int, **_: Any) -> Array:
+def _iota(p: Packing, shape: Shape, dtype: np.dtype, dimension: int, **_: object) -> Array:
     def at(place: Place) -> Value:
         offset, value, step, count = place[dimension]
         steps = p.code.vector(offset + step * k for k in range(max(count, 2)))
@@ -65,7 +69,9 @@ def _iota(p: Packing, shape: Shape, dtype: np.dtype, dimension: int, **_: Any) -
     return Array(shape, dtype, at)
 
 
-def _put(p: Packing, into: Buffer, x: Array, starts: Sequence[Index], strides: Any = None) -> None:
+def _put(
+    p: Packing, into: Buffer, x: Array, starts: Sequence[Index], strides: Axes | None = None
+) -> None:
     for place in p.places(x.shape):
         into.store(_spaced(place, starts, strides), x.at(place))
 
@@ -78,7 +84,9 @@ def _concatenate(p: Packing, shape: Shape, *parts: Array, dimension: int) -> Arr
     return whole.array()
 
 
-def _pad(p: Packing, shape: Shape, x: Array, fill: Array, padding_config: Any) -> Array:
+def _pad(
+    p: Packing, shape: Shape, x: Array, fill: Array, padding_config: Sequence[tuple[int, int, int]]
+) -> Array:
     """Negative padding is cut off afterwards."""
     low, high, gaps = np.reshape(padding_config, (-1, 3)).T
     padded = tuple((shape - low.clip(max=0) - high.clip(max=0)).astype(int).tolist())
@@ -92,7 +100,7 @@ def _corner(starts: Sequence[Array], whole: Shape, window: Shape) -> list[Index]
     return [Index.clamped(start.at(()), size - part) for start, size, part in axes]
 
 
-def _dynamic_slice(p: Packing, shape: Shape, x: Array, *starts: Array, **_: Any) -> Array:
+def _dynamic_slice(p: Packing, shape: Shape, x: Array, *starts: Array, **_: object) -> Array:
     corner = _corner(starts, x.shape, shape)
     part = x.moved(shape, lambda place: _spaced(place, corner))
     return replace(part, varying=x.varying or any(start.varying for start in starts))
@@ -106,7 +114,7 @@ def _dynamic_update(p: Packing, shape: Shape, x: Buffer, part: Array, *starts: A
 class _Windows:
     """Where a gather reads or a scatter writes. Their dimension numbers mean the same, in order."""
 
-    def __init__(self, numbers: Any, whole: Shape, indices: Array, parts: Shape):
+    def __init__(self, numbers: Sequence[Axes], whole: Shape, indices: Array, parts: Shape):
         self.window_axes, collapsed, self.indexed, batched, batching = numbers
         self.whole, self.indices = whole, indices
         self.batches = dict(zip(batched, batching, strict=True))
@@ -132,7 +140,12 @@ class _Windows:
 
 
 def _gather(
-    p: Packing, shape: Shape, x: Array, indices: Array, dimension_numbers: Any, **options: Any
+    p: Packing,
+    shape: Shape,
+    x: Array,
+    indices: Array,
+    dimension_numbers: Sequence[Axes],
+    **options: Any,
 ) -> Array:
     windows = _Windows(dimension_numbers, x.shape, indices, shape)
 

@@ -9,7 +9,7 @@ import numpy as np
 from tdjax.kernel.arrays import Array, Buffer, Index, Place, Shape
 from tdjax.kernel.code import Code, Unsupported, Value
 
-UNROLLED = 32  # registers' worth of an array that is written out in full; more takes a loop
+UNROLLED = 32  # pieces of an array that are written out in full; more take a loop
 STACK_BYTES = 2**12  # A larger buffer goes in the thread's scratch memory.
 
 
@@ -48,6 +48,7 @@ class Packing:
         return self.memory.code
 
     def is_small(self, shape: Shape) -> bool:
+        """Whether the code for an array of this shape is written out without a loop."""
         *outer, last = shape or (1,)
         return math.prod(outer) * -(-last // self.width) <= self.unrolled
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Literal, Var
 
 from tdjax.kernel.arrays import Shape
 from tdjax.kernel.code import TYPES, Unsupported
@@ -82,7 +82,7 @@ def _inline(closed: Any, arguments: list[Node], operations: list[Operation]) -> 
     nodes = dict(zip(jaxpr.invars, arguments, strict=True))
     constants = dict(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
 
-    def node(atom: Any) -> Node:
+    def node(atom: Var | Literal) -> Node:
         if not isinstance(atom, Literal) and atom not in constants:
             return nodes[atom]
         return Node.of(atom.aval, atom.val if isinstance(atom, Literal) else constants[atom])

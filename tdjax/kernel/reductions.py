@@ -19,10 +19,10 @@ CHAINS = 4  # independent running totals, which hide the wait for each addition
 
 class Monoid(NamedTuple):
     combine: Callable[[Value, Value], Value]
-    neutral: Callable[[np.dtype], Any]
+    neutral: Callable[[np.dtype], float]
 
 
-def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+def _limits(dtype: np.dtype) -> tuple[float, float]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
@@ -93,14 +93,21 @@ def _arranged(place: Place, axes: Sequence[int]) -> Place:
     return tuple(place[k] for k in np.argsort(axes))
 
 
-def _reduce(monoid: Monoid, p: Packing, shape: Shape, x: Array, axes: Any, **_: Any) -> Array:
+def _reduce(
+    monoid: Monoid, p: Packing, shape: Shape, x: Array, axes: Sequence[int], **_: object
+) -> Array:
     order = [*(axis for axis in range(len(x.shape)) if axis not in axes), *sorted(axes)]
     terms = x.moved(tuple(x.shape[axis] for axis in order), partial(_arranged, axes=order))
     return _fold(p, monoid, terms, len(shape), len(x.shape) - 1 in axes)
 
 
 def _product(
-    p: Packing, shape: Shape, x: Array, y: Array, dimension_numbers: Any, **options: Any
+    p: Packing,
+    shape: Shape,
+    x: Array,
+    y: Array,
+    dimension_numbers: Sequence[Sequence[Sequence[int]]],
+    **options: Any,
 ) -> Array:
     (x_summed, y_summed), (x_batch, y_batch) = dimension_numbers
     x_free = [k for k in range(len(x.shape)) if k not in (*x_batch, *x_summed)]

@@ -47,7 +47,7 @@ def _each(function: Callable[..., Array], *arrays: Array) -> Array:
     return batched(0, function, *jnp.broadcast_arrays(*arrays))
 
 
-def _counters(shape: tuple[int, ...], **_: Any) -> tuple[Array, Array]:
+def _counters(shape: tuple[int, ...], **_: object) -> tuple[Array, Array]:
     """High and low words. No array in a kernel is long enough to need the high one."""
     low = jnp.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
     return jnp.zeros_like(low), low

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
 from tdjax.kernel.arrays import Array, Buffer, Index
 from tdjax.kernel.code import INT64, Code, Value, Variable
-from tdjax.kernel.loop import Axes, Control, Stops, Traced, Tree
+from tdjax.kernel.loop import Axes, Control, Stage, Stops, Traced, Tree
 from tdjax.kernel.lowering import lower
 from tdjax.kernel.packing import Memory, Packing, pitch_of
 from tdjax.kernel.program import Program
@@ -38,7 +38,7 @@ class Store:
     pointer: str
     aval: jax.ShapeDtypeStruct  # of one member's
     extents: dict[str, int] = field(default_factory=dict)
-    interleaved: Sweep = field(default_factory=Sweep)  # Its lanes' arrays are shuffled together.
+    interleaved: Sweep = field(default_factory=Sweep)  # the sweep that the layout suits
     origin: Member | None = None  # of the tile, if the memory is for the whole grid
     constant: bool = False
 
@@ -47,8 +47,9 @@ class Store:
         return pitch_of(self.aval.size, self.interleaved.width)
 
     def buffer(self, code: Code, member: Member, sweep: Sweep) -> Buffer:
-        is_shuffled = self.interleaved.axis in self.extents and self.interleaved.width == 1
-        group = self.interleaved.lanes if is_shuffled else 1
+        """The arrays of `member` and, in further lanes, of its neighbours along the sweep."""
+        is_interleaved = self.interleaved.axis in self.extents and self.interleaved.width == 1
+        group = self.interleaved.lanes if is_interleaved else 1
         offset, stride, lane_strides = code.constant(0, INT64), group * self.pitch, {}
         for axis, extent in reversed(self.extents.items()):
             position = member[axis] + (self.origin[axis] if self.origin else 0)
@@ -68,7 +69,10 @@ class Store:
 
 
 class Tiles:
-    """`pointers` names each operand's pointer, and `shapes` gives one member's share of it."""
+    """Writes the code that cuts a grid into tiles, and takes one tile through all its steps.
+
+    `pointers` names each operand's pointer, and `shapes` gives one member's share of it.
+    """
 
     def __init__(
         self,
@@ -221,7 +225,7 @@ class Tiles:
         buffers = self._buffers(self._grid(pointers, shapes, (), True), {}, Sweep())
         return [(x.row(row) if row else x).array() for x in buffers]
 
-    def _scratch(self, shapes: Tree, stage: Any, layout: Sweep) -> list[Store]:
+    def _scratch(self, shapes: Tree, stage: Stage, layout: Sweep) -> list[Store]:
         extents = {axis: self.tiling.extents[axis] for axis in stage.axes}
         members = math.prod(extents.values())
         stores = (Store("", x, extents, layout) for x in jax.tree.leaves(shapes))

@@ -29,12 +29,12 @@ HUGE = 2**22  # bytes of one member's carries and records, past which a tile is 
 
 
 class Sweep(NamedTuple):
-    """How a stage goes through the members of a tile. See Packing for the middle three."""
+    """How a stage goes through the members of a tile."""
 
     axis: str = ""  # along which the lanes lie
-    lanes: int = 1
-    width: int = 1
-    unrolled: int = UNROLLED
+    lanes: int = 1  # members that one instruction works on
+    width: int = 1  # adjacent numbers of each of them
+    unrolled: int = UNROLLED  # pieces of an array that are written out, rather than looped over
     pins_sums: bool = False  # Running sums stay in memory, to leave the registers to other arrays.
 
 

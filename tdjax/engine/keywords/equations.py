@@ -124,7 +124,7 @@ class Equations:
         defined = {name: defined[name] for name in self.errors} | {"theta_star": solved}
         return Aim({name: errors[name] for name in self.errors}, theta), defined
 
-    def omega(self, phi: Array, gamma: Array, episodic: bool) -> Array:
+    def omega(self, phi: Array, gamma: Array | np.ndarray, episodic: bool) -> Array:
         """As `Facts.omega`, and NaN for dependent features."""
         live, covariance = self.basis(phi).plain, _product(phi, self.pi, phi)
         A = self._A_and_b(phi, self.pi, None)[0] if episodic else (1 - gamma) * covariance

@@ -72,7 +72,7 @@ def rows_for(count: int, least: int = 1) -> int:
     return max(least, 1 << (count - 1).bit_length())
 
 
-def padded(array: np.ndarray, least: int = 1) -> np.ndarray:
+def padded(array: np.ndarray | jax.Array, least: int = 1) -> np.ndarray:
     """`array` with zeros up to a power of two of rows, so that other sizes share compiled code.
 
     On a CPU, rows that nothing reads take neither time nor memory.
