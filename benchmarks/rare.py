@@ -3,23 +3,22 @@
 python benchmarks/rare.py coverage [CASE ...] [--repeats 50] [--first-seed 0]
 python benchmarks/rare.py agreement [CASE ...] [--runs 10000000]
 python benchmarks/rare.py others [--runs 10000000]
-python benchmarks/rare.py time [--steps 2000] [--statistic potential]
 python benchmarks/rare.py speed
 """
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import tdjax
 from tdjax import chains, features, methods
-from tdjax.results.planning import runs_needed
 from tdjax.studies.rare import rare_level, rare_tail
 
 COMMAND = "tail garnet --c 1 --steps 2000 --delta 1e-9"
@@ -150,30 +149,8 @@ def compare(name, level, rare, plain, scale):
     print(f"{name:10} {statistic:10} {level:<10.4g} {shown}  {z:+.1f}  {how}", flush=True)
 
 
-def timing(arguments):
-    """Give the level that a first call prints to a second, so that its time includes compiling."""
-    problem = chains.garnet(30, 5), features.gaussian(30, 5), methods.single_stepsize()
-    steps, statistic, began = arguments.steps, arguments.statistic, time.perf_counter()
-    if arguments.level is None:
-        found, probability = rare_level(*problem, statistic, 1e-9, steps=steps), 1e-9
-    else:
-        found = rare_tail(*problem, statistic, arguments.level, steps=steps)
-        probability = float(found.estimate)
-    seconds = time.perf_counter() - began
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print("{:.6g} [{:.6g}, {:.6g}]".format(*found.to_dataarray().values), found.note.item())
-    print(f"{seconds:.1f} s, {memory:.2f} GB")
-
-    runs = max(4096, 10**8 // steps)
-    for _ in range(2):
-        began = time.perf_counter()
-        tdjax.simulate(*problem, steps=steps, runs=runs, checkpoints=1)
-    plain = (time.perf_counter() - began) / runs * runs_needed(tail=probability, relative_error=0.1)
-    print(f"plain runs would take {plain / 86400:,.0f} days, {plain / seconds:.2g} times as long")
-
-
 def speed(_):
-    """A first call, further cells, `seconds`, a paper's grid and the command, in that order."""
+    """A first call, further cells, `seconds`, harder cells, the guide and the command."""
 
     def timed(name, function, *arguments, **options):
         began, spent = time.perf_counter(), sum(os.times()[:4])
@@ -196,34 +173,31 @@ def speed(_):
     for seconds in 2, 5:
         timed(f"seconds={seconds}", rare_level, **first, delta=1e-9, seconds=seconds)
 
-    models = {"walk": chains.random_walk(5), "ring": chains.lazy_ring(8)}
-    models |= {"queue": chains.birth_death(6), "garnet": chains.garnet(10, 3)}
-    three = [methods.td(0.1), methods.td(0.1, average="tail"), methods.single_stepsize()]
-    timed(
-        "a grid of 24 levels",
-        rare_level,
-        models,
-        None,
-        three,
-        "potential",
-        [1e-6, 1e-9],
-        steps=1000,
-    )
+    large = chains.garnet(700, 7, 0.95, seed=11), features.gaussian(700, 6, seed=11)
+    method = methods.single_stepsize(0.3)
+    timed("700 states, 3,000 steps", rare_level, *large, method, "potential", 1e-8, steps=3000)
+    small = chains.garnet(10, 3), features.gaussian(10, 3), methods.td(0.05, "last")
+    own = {"smooth": lambda x, best: abs(x - best).max()}
+    own["few values"] = lambda x, best: 10 * abs(x - best).max() // 1
+    for name in own:
+        timed(f"own statistic, {name}", rare_level, *small, name, 1e-7, steps=200, statistics=own)
+
+    guide = (Path(__file__).parents[1] / "docs/guide.md").read_text("utf-8")
+    script = guide.partition("A table for a paper")[2].partition("```py\n")[2].partition("```")[0]
+    with tempfile.TemporaryDirectory() as empty:
+        command = [sys.executable, "-c", script]
+        timed("the guide's table", subprocess.run, command, check=True, cwd=empty)
     command = [sys.executable, "-m", "tdjax", *COMMAND.split()]
     timed("tdjax tail", subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
 
 
 if __name__ == "__main__":
-    studies = {"coverage": coverage, "agreement": agreement, "others": others, "time": timing}
-    studies["speed"] = speed
+    studies = {"coverage": coverage, "agreement": agreement, "others": others, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=studies)
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--repeats", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=10**7)
-    parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument("--statistic", default="potential")
-    parser.add_argument("--level", type=float)
     arguments = parser.parse_args()
     studies[arguments.study](arguments)

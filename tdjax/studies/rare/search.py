@@ -25,6 +25,7 @@ from tdjax.studies.rare.splitting.forecast import require_room
 PILOT, TILTED, SPLIT = 4, 8, 16  # populations to begin with
 PILOT_FLOOR = 1e-14
 REFITS = 2
+QUICK_FIT = 0.5  # seconds; such a fit is made however little time is left
 ROUNDS_LEFT = 2  # the time that another fit needs, over that of the runs which called for it
 ASTRAY = 100  # how much rarer than the fit's aim a level may be
 MUCH_MISSED = 0.1  # the share of the estimate, left to splitting, that calls for another fit
@@ -75,9 +76,12 @@ class Search:
         """
         watch = watch or (lambda _: levels)
         aim, floor = levels[len(levels) // 2], self.pilot.probability(levels[-1])
-        routes = Routes(aim, self._fit(self.fitter, aim, self.pilot.crossings.at(aim)))
+        # A fit cannot be cut short, so without the time for one, splitting does all the work.
+        may_fit = self.fitter.seconds < max(budget.seconds_left / 2, QUICK_FIT)
+        hits = self.pilot.crossings.at(aim)
+        routes = Routes(aim, self._fit(self.fitter, aim, hits) if may_fit else None)
         floor = floor or (np.exp(-routes.tilts.cost.min()) if routes.tilts else self.floor**2)
-        for refits_left in reversed(range(REFITS + 1)):
+        for refits_left in reversed(range(REFITS * may_fit + 1)):
             began, mixture = time.monotonic(), self._mixture(routes, floor)
             tilted = self.sampler.tilted(mixture, TILTED, least, budget.share(3).deadline)
             floor = max(each.probability(levels[-1]) for each in (self.pilot, tilted)) or self.floor

@@ -7,6 +7,7 @@ from scipy import stats
 import tdjax
 from benchmarks.exact_tails import Chain, mean_reward
 from tdjax.studies.rare import rare_curve, rare_level, rare_tail, search
+from tdjax.studies.rare.fit import tilts
 
 # With stepsize 1/(t + 1), θ_T is the share of heads. The coin is bent, so the two tails differ.
 HEADS, STEPS = 0.3, 120
@@ -39,8 +40,8 @@ def test_tails_match_the_binomial_law(heads):
 
 def test_a_route_that_the_fit_misses_is_still_counted(monkeypatch):
     def heads_only(self, level, *_, fit=search.Fitter.fit):
-        tilts = fit(self, level, *_)
-        return type(tilts)(*(x[tilts.q[:, STEPS // 2, 1] > HEADS] for x in tilts))
+        found = fit(self, level, *_)
+        return tilts.Tilts(*(x[found.q[:, STEPS // 2, 1] > HEADS] for x in found))
 
     monkeypatch.setattr(search.Fitter, "fit", heads_only)
     level = between_atoms(55)
@@ -172,6 +173,12 @@ def test_running_out_of_time_is_reported():
     with pytest.warns(UserWarning, match="ran out|noisy"):
         found = rare_tail(*PROBLEM, 0.05, steps=STEPS, relative_error=0.001, seconds=1e-3)
     assert agrees(found, exact(0.05)) and found.note != ""
+
+
+def test_a_fit_that_would_outlast_the_time_is_left_out(monkeypatch):
+    monkeypatch.setattr(tilts, "SECONDS_PER_WORK", 1)
+    found = rare_tail(*PROBLEM, 0.05, steps=STEPS, relative_error=0.3, seconds=600)
+    assert agrees(found, exact(0.05)) and found.estimator == "splitting"
 
 
 def test_a_maximum_matches_the_law_of_a_run_of_ones():

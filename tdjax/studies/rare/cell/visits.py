@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from tdjax.methods.algorithm import Transition, td_error
-from tdjax.studies.rare.cell.event import Event
+from tdjax.results.identity.rules import holds_own_code
+from tdjax.studies.rare.cell.event import STATISTICS, Event
 
 MOST_WORK = 2**26  # edges × steps, in one pass over time
 MOST_STEPS = 4096
@@ -32,7 +33,7 @@ class Visits(NamedTuple):
         share = sum_up_to(state, state) / state.sum()
         depth = (-np.log10(share + 1e-300) - 1).clip(0, DEEPEST).astype(np.uint32)
         depth[-1] = 0  # No run is ever resampled in the extra state.
-        if event.modelled and _are_ordinary(event, depth > 0):
+        if _are_ordinary(event, depth > 0):
             depth[:] = 0
         return cls(state, state[event.edges.source] * event.edges.probability, depth)
 
@@ -47,12 +48,18 @@ def _are_ordinary(event: Event, rare: np.ndarray) -> bool:
 
     Most large chains have such states, and splitting need not follow them.
     """
+    # A user's code, a ratio or a table of its own may single out a state in ways unseen here.
+    is_on_features = event.takes_features and not event.facts.mrp.off_policy
+    is_built_in = event.statistic in STATISTICS and not holds_own_code(event.experiment.methods[0])
+    if not (event.modelled or (is_on_features and is_built_in)):
+        return False
     stays, P = rare.astype(float), transitions(event)
     for _ in range(STAY):
         stays = rare * (P @ stays)
-    sizes, touching = update_sizes(event), rare[event.edges.source] | rare[event.edges.target]
-    largest_rare, largest_other = (sizes[x].max(initial=0) for x in (touching, ~touching))
-    return stays.max() < 0.5**STAY and largest_rare <= OUTSIZED * largest_other
+    touching = rare[event.edges.source] | rare[event.edges.target]
+    sizes = np.c_[update_sizes(event), np.linalg.norm(event.phi, axis=1)[event.edges.left]]
+    largest_rare, largest_other = (sizes[x].max(0, initial=0) for x in (touching, ~touching))
+    return stays.max() < 0.5**STAY and (largest_rare <= OUTSIZED * largest_other).all()
 
 
 def update_sizes(event: Event) -> np.ndarray:

@@ -12,6 +12,7 @@ from tdjax.studies.rare.fit.aiming import USABLE, Target, converged
 from tdjax.studies.rare.fit.sweep import CANDIDATES, Flow, Model
 
 USUAL_WORK, MOST_WORK = 2**19, 2**23  # blocks × edges × features
+SECONDS_PER_WORK = 1e-6  # roughly, for one fit and its tables
 LEAST_BLOCKS, USUAL_BLOCKS, MOST_BLOCKS = 32, 128, 1024
 APART, RANGE = 0.7, 12.0  # in nats: two fits that differ, and the range worth keeping
 BARRED = 1e8  # the cost of an edge that a fit must not use
@@ -41,6 +42,7 @@ class Fitter:
         is_linear = event.modelled and event.rule.transform is None
         self.possible = is_linear and blocks >= min(LEAST_BLOCKS, event.steps + 1)
         self.bounds = block_bounds(event, 1 << max(blocks, 4).bit_length() - 1)
+        self.seconds = SECONDS_PER_WORK * size * len(self.bounds) * (4 if event.running else 1)
 
     def fit(
         self, level: float, about: float, starts: Starts, most: int, known: Tilts | None
