@@ -2,8 +2,8 @@
 
 With e = θ − θ*, the noise h(Z) = ⟨g(θ, Z) − ḡ(θ), e⟩ is quadratic in e. So is the solution
 u(s, s′) = h(s, s′) + w(s′) of its Poisson equation, and w(s) is a row of coefficients, one for
-each product of coordinates, that is solved for once. Looking up that row is most of the cost, so a
-step looks up one, and evaluates it at the error before and after the previous update.
+each product of coordinates, that is solved for once. Looking up a row is much of the cost, so a
+step looks up only one, and evaluates it at the errors before and after the previous update.
 """
 
 import operator
@@ -81,7 +81,10 @@ def _evaluated(coefficients: AnyArray, *errors: Array) -> Array:
     terms, start, width = [], 0, _block_width(dim)
     for k in range(0, dim, width):
         block = coefficients[start : (start := start + 1 + dim - k)].reshape(-1, width)
-        slopes = block[0] + (e[:, k:, None] * block[1:]).sum(1)
+        if width == 1:  # Written out as one chain, so that every product fuses with a sum.
+            slopes = sum((e[:, j, None] * block[1 + j - k] for j in range(k, dim)), block[0])
+        else:
+            slopes = block[0] + (e[:, k:, None] * block[1:]).sum(1)
         terms.append((slopes[:, : dim - k] * e[:, k : k + width]).sum(1))
     return reduce(operator.add, terms)
 
