@@ -61,10 +61,16 @@ def test_the_guide_s_script_for_a_paper_runs_on_a_small_case(tmp_path, monkeypat
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\((?!https?:)([^)#\s]+)", re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
-    )
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def prose(file):
+        return re.sub(r"(?s)```.*?```", "", file.read_text("utf-8"))
+
+    def anchors(file):
+        headings = re.findall(r"(?m)^#+ (.*)", prose(file))
+        return {re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings}
+
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        file = page.parent / target if target else page
+        assert file.exists() and (not anchor or anchor in anchors(file)), f"{target}#{anchor}"
 
 
 def test_the_api_page_lists_every_public_name():
