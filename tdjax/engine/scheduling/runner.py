@@ -74,9 +74,12 @@ class Runner:
         return jax.tree.leaves(state), {k: np.moveaxis(x, 0, 3) for k, x in records.items()}
 
     def warm_up(self) -> None:
-        """Make a call with no runs. Until JAX's first call returns, other threads wait for it."""
-        if self.engine == "kernel":  # The scan would not skip its idle runs.
-            jax.block_until_ready(_call(*self._idle_arguments))
+        """Make each kind of call with no runs. JAX holds other threads until the first returns."""
+        if self.engine != "kernel":  # The scan would not skip its idle runs.
+            return
+        carries = jax.tree.leaves(jax.block_until_ready(_call(*self._idle_arguments))[0])
+        if self.stretch_steps(self.capacity) < self.timeline.checkpoints[-1]:
+            jax.block_until_ready(_call(*self._arguments(range(0), 0, 1, carries)))
 
     def fits(self, carries: list[AnyArray]) -> bool:
         """Whether carries that were saved have this job's shapes."""
