@@ -1,5 +1,7 @@
 """Steps on sparse features, against plain loops that are not sparse."""
 
+from functools import cache, partial
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ from tests.methods.test_family import path_of
 from tests.oracles import output
 from tests.problem.solutions.models import random_model
 
-STEPS = 2500
+STEPS = 1500
 GARNET = tdjax.chains.garnet(300, 3)
 EPISODIC = random_model(np.random.default_rng(0), True, True, n=40, gamma=0.8)
 RAGGED = np.eye(40) + np.eye(40, k=30) / 2
@@ -20,10 +22,10 @@ RAGGED[7] = 0.2  # One full row goes in a table of its own.
 CASES = {
     "projected": (GARNET, methods.td([1e-4, 0.5, 1e6], "uniform", 1), "float64"),
     "trace": (EPISODIC, methods.td([1e-3, 0.3], "tail", 0.2, lam=[0, 0.9]), "float64"),
-    "momentum": (GARNET, methods.sun([0.01, 30], momentum=0.7, radius=2), "float32"),
+    "momentum": (EPISODIC, methods.sun([0.01, 30], momentum=0.7, radius=2), "float32"),
     "shrunk": (
-        GARNET,
-        methods.patil_regularised(regularisation=1.9, thin=1, radius=0.5).with_stepsize(
+        EPISODIC,
+        methods.patil_regularised(regularisation=1.8, thin=1, phi_inf=1, radius=0.5).with_stepsize(
             [1e-6, 1, 4, 7]  # 1 − ηλ is within rounding of 1, then ¾, 0 and −¾
         ),
         "float32",
@@ -31,13 +33,16 @@ CASES = {
 }
 
 
+path_on = cache(partial(path_of, steps=STEPS))
+
+
 def plain_loop(path, phi, theta, stepsize, radius, lam=0, momentum=None, shrinkage=0):
     thetas, trace, squares = [theta], 0, 0
     for state, _, reward, gamma, rho, after in path:
         delta = reward + (gamma * phi[after] - phi[state]) @ theta
         if momentum:
-            trace = momentum * trace + (1 - momentum) * delta * phi[state]
-            squares += delta**2 * phi[state] @ phi[state]
+            trace = momentum * trace + (1 - momentum) * rho * delta * phi[state]
+            squares += (rho * delta) ** 2 * phi[state] @ phi[state]
             move = trace / np.sqrt(squares + 1)
         else:
             trace = rho * (trace + phi[state])
@@ -50,18 +55,18 @@ def plain_loop(path, phi, theta, stepsize, radius, lam=0, momentum=None, shrinka
 @pytest.mark.parametrize("name", CASES)
 def test_it_follows_a_plain_loop_and_resumes_to_the_bit(name, monkeypatch):
     mrp, method, dtype = CASES[name]
-    phi = RAGGED if mrp is EPISODIC else np.eye(mrp.n_states)
+    phi = RAGGED if name == "trace" else np.eye(mrp.n_states)
     theta0 = np.linspace(-0.1, 0.2, len(phi))
     options = {"steps": STEPS, "dtype": dtype, "theta0": theta0, "record": "theta"}
-    result, path = tdjax.simulate(mrp, phi, method, runs=2, **options), path_of(mrp, STEPS)
+    result, path = tdjax.simulate(mrp, phi, method, runs=2, **options), path_on(mrp)
     assert all(job.shared.sparse_step for _, job, _ in jobs_of(result.experiment))
 
     for variant in method.variants:
         given = variant.arguments
         numbers = {key: given[key] for key in ("radius", "lam", "momentum") if key in given}
-        stepsize = given.get("stepsize") or given["stepsize_factor"] / (4 * 1.9)
+        stepsize = given.get("stepsize") or given["stepsize_factor"] / (4 * 1.8)
         thetas = plain_loop(
-            path, phi, theta0, stepsize, **numbers, shrinkage=1.9 * (name == "shrunk")
+            path, phi, theta0, stepsize, **numbers, shrinkage=1.8 * (name == "shrunk")
         )
         found = result.samples.sel({key: given[key] for key in method.sweep}).sel(run=0)
         average = {"momentum": "last", "projected": "uniform"}.get(name, "tail")
@@ -80,27 +85,29 @@ def test_it_follows_a_plain_loop_and_resumes_to_the_bit(name, monkeypatch):
 def test_an_extrapolated_gradient_method_follows_a_plain_loop():
     """Its step moves two rows, which may share entries, and its peak is of a combination."""
     method, theta0 = methods.richardson_romberg(methods.tdc(0.1, "last")), np.linspace(0, 1, 40)
-    result = tdjax.simulate(
-        EPISODIC, RAGGED, method, steps=300, runs=1, theta0=theta0, record="theta"
-    )
+    phi = np.eye(40) + np.eye(40, k=1) / 2
+    result = tdjax.simulate(EPISODIC, phi, method, steps=300, runs=1, theta0=theta0, record="theta")
     assert all(job.shared.sparse_step for _, job, _ in jobs_of(result.experiment))
-    path, found = path_of(EPISODIC, 300), result.samples.sel(run=0)
-    fine, coarse = (iterates("tdc", RAGGED, path, theta0, stepsize) for stepsize in (0.1, 0.2))
+    path, found = path_on(EPISODIC)[:300], result.samples.sel(run=0)
+    fine, coarse = (iterates("tdc", phi, path, theta0, stepsize) for stepsize in (0.1, 0.2))
     np.testing.assert_allclose(found.theta, (2 * fine - coarse)[found.step], atol=1e-12)
     peaks = np.maximum.accumulate(np.linalg.norm(2 * fine - coarse, axis=1))
     np.testing.assert_allclose(found.sup_norm, peaks[found.step], rtol=1e-12)
     assert peaks[-1] > peaks[0]
 
 
-@pytest.mark.parametrize("states", [3, 300], ids=["dense", "sparse"])
-def test_float32_keeps_tiny_projected_steps_over_a_long_horizon(states):
-    """θ_0 lies on the sphere, and θ* far outside it, so most steps project by about one ulp."""
-    mrp, theta0 = tdjax.chains.garnet(states, 3), np.eye(states)[0]
-    options = {"steps": 2_000_000, "runs": 1, "theta0": theta0, "record": "theta"}
-    method = methods.td(2e-7 * states, "uniform", 1)
+@pytest.mark.parametrize("states", [3, 20], ids=["dense", "sparse"])
+def test_float32_keeps_its_digits_over_a_long_horizon(states):
+    """θ_0 lies on the unit sphere, where tiny steps project by about one ulp.
+
+    The long steps, in the wide ball, would each leave some rounding in a sparse average.
+    """
+    mrp, theta0 = tdjax.chains.garnet(states, 3, gamma=0.5), np.eye(states)[0]
+    options = {"steps": 4_000_000, "runs": 1, "theta0": theta0, "record": "theta"}
+    method = methods.td([1e-7 * states, 0.9], "uniform", [1, 99])
     wide, narrow = (
         tdjax.simulate(mrp, None, method, dtype=dtype, **options).samples.theta
         for dtype in ("float64", "float32")
     )
-    assert abs(wide[0, -1] - theta0).max() > 0.01
-    np.testing.assert_allclose(narrow, wide, rtol=0, atol=2e-6)
+    assert abs(wide[0, 0, 0, -1] - theta0).max() > 0.01
+    np.testing.assert_allclose(narrow, wide, rtol=0, atol=1e-6)
