@@ -9,20 +9,21 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
+from tdjax.engine import AnyArray
 from tdjax.methods.numerics.arithmetic import dot
 from tdjax.methods.numerics.indexing import take
-from tdjax.problem.algebra import linear
+from tdjax.problem.algebra import Matrix, linear
 from tdjax.problem.analysis import Facts
 from tdjax.problem.quadratics import Quadratic
 
-BAND = 32  # rows, at the least
+BAND = 32  # the fewest rows in a band of a large factor
 FULL = 4  # With over one entry in so many, a matrix is applied faster as a dense one.
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Entries:
-    """A sparse matrix."""
+    """A sparse matrix, as the row, column and value of each entry."""
 
     rows: Any
     columns: Any
@@ -30,12 +31,12 @@ class Entries:
     height: int = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, matrix: Any) -> Self:
-        """With some spare zeros, so that matrices of a like size share their compiled code."""
-        matrix = sparse.coo_array(matrix)
-        spare = 0, -matrix.nnz % max(16, 1 << matrix.nnz.bit_length() >> 4)
-        rows, columns = (np.pad(index.astype(np.uint32), spare) for index in matrix.coords)
-        return cls(rows, columns, np.pad(matrix.data, spare), matrix.shape[0])
+    def of(cls, matrix: Matrix) -> Self:
+        """Padded with zeros, so that matrices of a like size share their compiled code."""
+        entries = sparse.coo_array(matrix)
+        spare = 0, -entries.nnz % max(16, 1 << entries.nnz.bit_length() >> 4)
+        rows, columns = (np.pad(index.astype(np.uint32), spare) for index in entries.coords)
+        return cls(rows, columns, np.pad(entries.data, spare), entries.shape[0])
 
     def __matmul__(self, x: Array) -> Array:
         return (
@@ -44,11 +45,14 @@ class Entries:
 
 
 class Form(NamedTuple):
-    """The floor plus a form in e = θ − centre. Without a matrix that is ‖e‖²."""
+    """An error: `floor` plus a quadratic form in e = θ − `centre`.
+
+    At most one of the last four fields holds the form's matrix. With none, the form is ‖e‖².
+    """
 
     centre: Any
     floor: Any
-    bands: tuple[Any, ...] = ()  # of a dense factor F, for ‖Fe‖², which cannot cancel
+    bands: tuple[AnyArray, ...] = ()  # of a dense factor F, for ‖Fe‖², which cannot cancel
     factors: tuple[Entries, ...] = ()  # sparse ones, in the order in which they are applied
     upper: Entries | None = None  # for eᵀ upper e
     diagonal: Any = None
