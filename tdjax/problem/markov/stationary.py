@@ -21,10 +21,37 @@ STEADY_GAIN = 4  # the fall in the error that earns such a chain one more round
 REFINEMENTS = 4
 DISTRUST = 1e-5  # the share of a state's flow that counts as rounded: it caps the condition number
 WEAK = 1e-4  # a jump this much rarer than its row's likeliest may be all that joins two blocks
+UNDERFLOW = 1e-290  # a smaller flow between two states may have lost its digits
+LONGEST_STAY = 1e250  # steps; times such a flow, it is still no mass to speak of
 
 
 def stationary_law(P: sparse.csr_array) -> np.ndarray:
-    """π of an irreducible chain, by the first method that can vouch for its answer.
+    """π of an irreducible chain. It is refused if underflow may have hidden some of its mass."""
+    law = _solve(P)
+    is_kept = sparse.diags_array(law) @ P > UNDERFLOW
+    if is_kept.nnz < P.nnz:
+        _, region = csgraph.connected_components(is_kept, connection="strong")
+        is_beyond = region != region[law.argmax()]
+        if is_beyond.any() and _share_outside(P, is_beyond) < 1 / LONGEST_STAY:
+            raise InputError(
+                "P: the chain has two regions that each take over 1e250 steps to leave, so "
+                "float64 cannot tell how π is shared between them. No run would cross: study "
+                "each region as a chain of its own."
+            )
+    return law
+
+
+def _share_outside(P: sparse.csr_array, is_inside: np.ndarray) -> float:
+    """1 / (1 + the mean time to leave some states, from a uniform start among them)."""
+    rows, size = P[is_inside], is_inside.sum()
+    leaving, entering = rows[:, ~is_inside].sum(axis=1)[:, None], np.full((1, size), 1 / size)
+    restarting = sparse.block_array([[rows[:, is_inside], leaving], [entering, None]], format="csr")
+    law = eliminate_sparse(restarting)
+    return (_solve(restarting) if law is None else law)[-1]
+
+
+def _solve(P: sparse.csr_array) -> np.ndarray:
+    """π by the first method that can vouch for its answer.
 
     Iteration suits well-connected chains, LU suits grids, and elimination suits rings and queues.
     """

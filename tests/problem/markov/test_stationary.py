@@ -37,6 +37,18 @@ def test_a_law_that_outranges_floats(n, up, down):
     assert np.allclose(pi[:400], 0.75 * 0.25 ** np.arange(400), rtol=1e-10, atol=0)
 
 
+@pytest.mark.parametrize("half", [300, 600, 1200])
+def test_two_wells_share_the_law_or_are_refused_once_their_barrier_underflows(half):
+    outward, inward = np.full(half, 0.5), np.full(half, 0.1)
+    moves = sparse.diags_array([np.r_[outward, inward], np.r_[inward, outward]], offsets=[-1, 1])
+    mrp = MRP(moves + sparse.diags_array(1 - moves.sum(axis=1)), 0, 0.9)
+    if 0.2**half:
+        assert mrp.stationary[:half].sum() == pytest.approx(0.5)
+    else:
+        with pytest.raises(ValueError, match="two regions"):
+            _ = mrp.stationary
+
+
 def test_a_grid_against_its_degrees():
     path = sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(70, 70))
     graph = sparse.kronsum(path, path)
