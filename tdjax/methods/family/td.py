@@ -1,7 +1,4 @@
-"""TD(λ). To add an algorithm, start from a copy of this file.
-
-Leave out `sparse=True` at first: the step then receives plain arrays, on any features.
-"""
+"""TD(λ). At λ = 0 it is the rule's default algorithm, which the theory recognises."""
 
 import numpy as np
 from jax import Array
