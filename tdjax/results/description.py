@@ -184,6 +184,5 @@ def coverage_note(result: BaseResult) -> str:
     covered, reasons = (result.theorem[name].to_numpy().ravel() for name in ("covered", "reason"))
     if len(set(reasons)) == 1:
         return str(reasons[0])
-    which = "The first:" if covered.all() else "The first that it does not:"
     count = f"The paper's bound covers {covered.sum():,} of {covered.size:,} variants."
-    return f"{count} {which} {reasons[covered.argmin()]}"
+    return f"{count} For example: {reasons[covered.argmin()]}"
