@@ -81,6 +81,7 @@ def test_compare_takes_a_method_from_the_users_file_and_saves_and_draws(cli, tmp
         "from tdjax import methods\n"
         "slow = methods.lee_2025(1e6)\n"
         "def made(c):\n    return methods.single_stepsize(c)\n"
+        "def step(theta, memory, z, eta):\n    return eta * z.phi, memory\n"
     )
     line = f"compare two_state --method own.py:slow --method own.py:made:c=2 {SIZE} --json"
     found = cli(f"{line} --out a.nc --plot a.svg").document
@@ -90,6 +91,8 @@ def test_compare_takes_a_method_from_the_users_file_and_saves_and_draws(cli, tmp
     (tmp_path / "bad.py").write_text("1 / 0")
     for spec, message in [
         ("own.py:fast", "Choose from slow"),
+        ("own.py", "as own.py:name. Choose from slow"),
+        ("own.py:step", "custom(step, 0.1)"),
         ("own.py:slow:c=1", "takes no settings"),
         ("none.py:slow", "no file"),
         ("bad.py:slow", "ZeroDivisionError"),

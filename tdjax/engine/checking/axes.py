@@ -61,12 +61,14 @@ class Axis(NamedTuple):
 
 
 def models_of(mrp: Models) -> Axis:
-    return _of_kind("mrp", mrp, MRP, "MRP(P, rewards, gamma)")
+    example = "tdjax.MRP(P, rewards, gamma) or tdjax.read_mrp(path, gamma=...)"
+    return _of_kind("mrp", mrp, MRP, example)
 
 
 def methods_of(method: Methods) -> tuple[list[Method], dict[str, np.ndarray]]:
     """The methods, and their dimensions: the swept numbers of a lone method, or else `method`."""
-    given = _of_kind("method", method, Method, "methods.single_stepsize()")
+    example = "tdjax.methods.td(0.1) or, for your own step, tdjax.methods.custom(step, 0.1)"
+    given = _of_kind("method", method, Method, example)
     if given.labels is None:
         return given.members, given.members[0].sweep
     labels = _keyed(given.keys, given.members) if given.keyed else _named(given.members)
@@ -144,8 +146,8 @@ def _of_kind(argument: str, value: object, kind: type, example: str) -> Axis:
     axis = _axis(argument, value) if several else Axis([value], None)
     if not axis.members or not all(isinstance(member, kind) for member in axis.members):
         raise InputError(
-            f"{argument}: found {value!r:.60}. Pass a tdjax.{example} or a list of them, or a dict "
-            "that labels them."
+            f"{argument}: found {value!r:.60}. Pass one such as {example}. Several go in a list, "
+            "or in a dict that labels them."
         )
     return axis
 

@@ -54,6 +54,11 @@ def _own_method(path: Path, spec: str) -> Method:
         defined = runpy.run_path(str(path))
         name = spec.partition(":")[0].strip()
         found = defined.get(name)
+        if _is_step(found):
+            raise InputError(
+                f"method: {name!r} in {path} is a step, and needs a stepsize. Add a line such as "
+                f"mine = tdjax.methods.custom({name}, 0.1), and pass {path}:mine."
+            )
         if ":" in spec and not callable(found):
             raise InputError(f"method: {name!r} in {path} is no function, and takes no settings.")
         method = _called("method", found, spec, {}) if callable(found) else found
@@ -65,12 +70,17 @@ def _own_method(path: Path, spec: str) -> Method:
         ) from error
     if not isinstance(method, tdjax.methods.Method):
         there = [key for key, value in defined.items() if isinstance(value, tdjax.methods.Method)]
+        fault = f"{name!r} in {path} is no method, nor a function that returns one"
         raise InputError(
-            f"method: {name!r} in {path} is no method, nor a function that returns one. "
+            f"method: {fault if name else f'name a method in the file, as {path}:name'}. "
             + (f"Choose from {', '.join(there)}." if there else "Make one with methods.custom.")
         )
     is_free = name not in tdjax.methods.__all__
     return replace(method, name=name) if method.name == "custom" and is_free else method
+
+
+def _is_step(found: object) -> bool:
+    return inspect.isfunction(found) and {"theta", "z"} <= {*inspect.signature(found).parameters}
 
 
 def named_theta0(spec: str | None) -> Normal | list[float] | None:
