@@ -18,6 +18,7 @@ from tdjax.kernel.program import Program
 from tdjax.kernel.tuning import Sweep, Tiling
 
 Member = dict[str, Value]  # its position in the tile, by axis
+BEGINNING_LANES = 4  # An earlier stage begins only once, so short code serves it best.
 
 
 class Operands(NamedTuple):
@@ -89,7 +90,8 @@ class Tiles:
         self.origin: Member = {}
         self.counts: Member = {}
         self.control = Control(*(x.at(()) for x in self._shared(pointers.control, shapes.control)))
-        self.sweeps = [*tiling.steps[:-1], tiling.stops]  # by stage, for all but steps
+        earlier = (x._replace(lanes=min(x.lanes, BEGINNING_LANES)) for x in tiling.steps[:-1])
+        self.sweeps = [*earlier, tiling.stops]  # by stage, for all but its steps
         layouts, stages = tiling.steps, self.loop.stages
         self.carries = [*map(self._scratch, traced.carries, stages, layouts)]
         with_steps = jax.tree.map(lambda y: y.update(shape=(tiling.block, *y.shape)), traced.ys)
@@ -169,7 +171,8 @@ class Tiles:
         """A function of the inputs, some carries and the marks, for each member of a stage."""
         sweep = self.sweeps[stage]
         p = self._packing(sweep)
-        with self._members(self.loop.stages[stage].axes, sweep) as member:
+        axes, grain = self.loop.stages[stage].axes, self.tiling.steps[stage].lanes
+        with self._members(axes, sweep, grain) as member:
             buffers = [self._buffers(carry, member, sweep) for carry in carries]
             in_place = bool(carries) and results is carries[-1]
             targets = buffers[-1] if in_place else self._buffers(results, member, sweep)
@@ -192,14 +195,16 @@ class Tiles:
                         target.store(place, source.load(place))
 
     @contextmanager
-    def _members(self, axes: Axes, sweep: Sweep) -> Iterator[Member]:
-        """Loops over a tile's members, a register's worth at a time."""
+    def _members(self, axes: Axes, sweep: Sweep, grain: int = 1) -> Iterator[Member]:
+        """Loops over a tile's members, `sweep.lanes` at a time, up to a multiple of `grain`."""
         with ExitStack() as loops:
             member = dict.fromkeys(self.loop.axes, self.code.constant(0, INT64))
             for axis in reversed(axes):
-                stride = sweep.lanes if axis == sweep.axis else 1
+                count, stride = self.counts[axis], 1
+                if axis == sweep.axis:
+                    count, stride = _ceiling(count, count.like(grain)) * grain, sweep.lanes
                 if self.tiling.extents[axis] > stride:
-                    member[axis] = loops.enter_context(self.code.loop(self.counts[axis], stride))
+                    member[axis] = loops.enter_context(self.code.loop(count, stride))
             yield member
 
     def _packing(self, sweep: Sweep) -> Packing:
