@@ -111,3 +111,34 @@ def test_float32_keeps_its_digits_over_a_long_horizon(states):
     )
     assert abs(wide[0, 0, 0, -1] - theta0).max() > 0.01
     np.testing.assert_allclose(narrow, wide, rtol=0, atol=1e-6)
+
+
+def test_a_huge_reward_after_none_leaves_the_momentum_its_digits():
+    """The adaptive stepsize then falls at once, far below what the earlier steps have summed."""
+    source, target, probability, reward, continues, ratio, action = EPISODIC.outcomes
+    mrp = tdjax.MRP.from_outcomes(
+        *(source, target, probability, np.where(reward > 2, 1e9 * reward, 1e-3 * reward)),
+        **{"continues": continues, "ratio": ratio, "action": action},
+        **{"gamma": EPISODIC.gamma, "restart": EPISODIC.restart},
+    )
+    _, method, dtype = CASES["momentum"]
+    result = tdjax.simulate(
+        mrp, np.eye(40), method, steps=STEPS, runs=2, dtype=dtype, record="theta"
+    )
+    found = result.samples.last_theta.sel(stepsize=0.01, run=0)
+    thetas = plain_loop(path_on(mrp), np.eye(40), np.zeros(40), 0.01, 2, momentum=0.7)
+    np.testing.assert_allclose(found, thetas[found.step], rtol=0, atol=1e-6)
+
+
+def test_a_projected_average_survives_the_moves_of_a_diverging_w():
+    method = methods.gtd2(30, "uniform", 1)
+    result = tdjax.simulate(EPISODIC, None, method, steps=200, runs=1, record="theta")
+    assert all(job.shared.sparse_step for _, job, _ in jobs_of(result.experiment))
+    thetas, w, unit = [np.zeros(40)], np.zeros(40), np.eye(40)
+    for state, _, reward, gamma, rho, after in path_on(EPISODIC)[:200]:
+        theta = thetas[-1] + 30 * w[state] * (unit[state] - gamma * rho * unit[after])
+        w[state] += 30 * (rho * (reward + gamma * thetas[-1][after] - thetas[-1][state]) - w[state])
+        thetas.append(theta / max(1, np.linalg.norm(theta)))
+    assert abs(w).max() > 1e12
+    found = result.samples.theta.sel(run=0, step=200)
+    np.testing.assert_allclose(found, np.mean(thetas[:-1], 0), rtol=0, atol=1e-9)

@@ -5,8 +5,8 @@
     Σ w θ = offset + A v + B u      Each iterate adds to A = Σ w a and to B = Σ w b.
 
 A change in an entry of u or v is made up for in the same entry of v or the offset. Those terms
-cancel ever more as a or c shrinks, so from time to time `_settled` folds the numbers into the
-vectors. What a method does not need is None: plain TD(0) has no a and no u.
+cancel ever more as a or c shrinks, or where the change is far larger than θ. Then `_settled` first
+folds the numbers into the vectors. What a method does not need is None: plain TD(0) has no a or u.
 """
 
 from dataclasses import replace
@@ -132,13 +132,17 @@ class Factored(NamedTuple):
                 average = Average(_added(average.offset, columns, -gained)[0], average.masses)
             return Factored(v, state.a, trace, average, squared_norm, state.age)
 
-        return phi.visit(change, self._settled_if_due())
+        return phi.visit(change, self._settled_if_due(row, to_trace))
 
-    def _settled_if_due(self) -> "Factored":
-        """A diverged run has NaN for its numbers, and is never due."""
+    def _settled_if_due(self, row: SparseRow, to_trace: Array | None) -> "Factored":
+        """Ready for that move. A diverged run has NaN for its numbers, and is never due."""
         least, state, due = np.finfo(self.v.value.dtype).eps ** DIGITS_LOST, self, []
         for number in jax.tree.leaves([self.a and self.a.value, self.trace and self.trace.c]):
             due += [number < least, number > MOST_GROWTH]
+        if self.trace and to_trace is not None:
+            row = replace(row, factor=row.factor - self.trace.b.value * to_trace / self.trace.c)
+        if self.a or self.trace:
+            due.append(least**2 * row.squared_norm() > self.squared_norm.value)
         if self.age is not None:
             state = self._replace(age=self.age + 1)
             due.append(self.age >= max(FLOAT32_AGE, len(self.v.value)))

@@ -56,7 +56,8 @@ class SparseLearner(NamedTuple):
 
         if rule.radius is not None:
             gain = 2 * inner(move, state.theta) + move.squared_norm()
-            factor, squared_norm = projection(rule, state.squared_norm.value + gain, gains)
+            # The gain can overflow to −∞, which must show as an overflow too.
+            factor, squared_norm = projection(rule, abs(state.squared_norm.value + gain), gains)
             state, move = state.scaled(factor, 1 - factor), factor * move
         state = state.moved(move, to_trace)
         if rule.radius is None:
