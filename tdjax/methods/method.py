@@ -11,6 +11,7 @@ import numpy.typing as npt
 from tdjax.methods.inputs.arguments import Arguments, Sweep, checked
 from tdjax.methods.inputs.derived import DERIVED
 from tdjax.methods.inputs.per_problem import PerProblem
+from tdjax.methods.pickling import HoldsClosures
 from tdjax.methods.rule import Number, Rule
 from tdjax.problem import solutions
 from tdjax.problem.analysis import Facts
@@ -43,7 +44,7 @@ def _td_solution(facts: Facts, arguments: Arguments) -> Solution:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Method:
+class Method(HoldsClosures):
     """An algorithm with its stepsize and options, as the functions of `tdjax.methods` return it.
 
     `name` and `arguments` repeat the call that made it. `citation`, `guarantee` and `evidence` say

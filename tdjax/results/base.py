@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import cloudpickle
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from tdjax.engine.experiment import Experiment
+from tdjax.methods.pickling import pickled
 from tdjax.problem.errors import InputError
 from tdjax.problem.parameters import finite_numbers, probabilities, probability
 from tdjax.results import intervals, labels, names, shares, spans
@@ -166,10 +166,10 @@ class BaseResult:
         return shares.share_left(self.experiment, medians)
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[object, ...]]:
-        """Methods hold closures, which only cloudpickle can write. Samples need no such help."""
+        """The origin holds closures. Samples hold none, and so are not copied on the way."""
         summary = None if self.exact else self.kept
         try:
-            rest = cloudpickle.dumps((self.origin, summary))
+            rest = pickled((self.origin, summary))
         except (TypeError, pickle.PicklingError) as error:
             raise pickle.PicklingError(
                 f"This result's step, statistic, schedule or transformation refers to something "

@@ -28,3 +28,11 @@ def test_a_users_closure_travels_with_it_unless_it_holds_what_cannot():
     rates.append(threading.Lock())
     with pytest.raises(pickle.PicklingError, match=r"lock.*Save the result"):
         pickle.dumps(result)
+
+
+def test_a_method_pickles_with_its_closures():
+    for method in [*tdjax.methods.published(), tdjax.methods.tdc([0.1, 1]), tdjax.methods.lstd()]:
+        assert repr(pickle.loads(pickle.dumps(method))) == repr(method)
+    method = td(lambda t: 0.1 / (1 + t))
+    copy = pickle.loads(pickle.dumps(method))
+    assert simulate(method=copy).samples.identical(simulate(method=method).samples)
