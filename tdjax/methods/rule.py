@@ -19,10 +19,16 @@ from tdjax.methods.schedules import Decay, staged_schedule
 from tdjax.problem.errors import InputError
 
 T = TypeVar("T")
+Steps = TypeVar("Steps", int, np.ndarray)
 AVERAGES = ("stepsize", "uniform", "tail", "last")
 MAX_THINNING = 2**31 - 1
 # A float in a recipe, an array by variant once the problem is known, and a JAX scalar in a step.
 Number = Any
+
+
+def tail_start(steps: Steps) -> Steps:
+    """The first t of the tail average at T = `steps`."""
+    return steps // 2
 
 
 class Gains(NamedTuple):
@@ -85,6 +91,9 @@ class Rule:
     def step(self, theta: Weights, memory: Memory, z: Transition, eta: Array) -> Stepped:
         return call(self.update.step, theta, memory, z, eta, numbers=self.numbers)
 
+    def with_shrinkage(self, move: Array, theta: Array, eta: Array) -> Array:
+        return move if self.shrinkage is None else move - eta * self.shrinkage * theta
+
     @property
     def swept(self) -> dict[str, Number]:
         """The rule's numbers that may differ between the variants of a sweep."""
@@ -114,7 +123,7 @@ class Rule:
 
     def first_averaged(self, steps: int) -> int:
         """The output at T = `steps` averages θ_t from this t to T − 1; if none, it is θ_T."""
-        return {"tail": steps // 2, "last": steps}.get(self.average, 0)
+        return {"tail": tail_start(steps), "last": steps}.get(self.average, 0)
 
     def staged(self, dim: int, steps: int, dtype: type[np.floating]) -> Self:
         """This rule as a pytree of arrays, with any Python closures traced."""

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from tdjax.methods.numerics.arithmetic import Sum, repeat, when
+from tdjax.methods.rule import tail_start
 
 LEAST_SLOTS = 16  # so that most horizons share their compiled code
 
@@ -36,7 +37,7 @@ class Segments(NamedTuple):
 
     @classmethod
     def of(cls, checkpoints: np.ndarray) -> Self:
-        openings, oldest = np.unique(checkpoints // 2, return_inverse=True)
+        openings, oldest = np.unique(tail_start(checkpoints), return_inverse=True)
         newest = np.searchsorted(openings, checkpoints, "right") - 1
         turns, index = np.zeros(len(checkpoints), bool), 0
         while index < len(checkpoints):

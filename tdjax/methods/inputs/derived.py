@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
+from tdjax.methods.algorithm import Transition, td_error
 from tdjax.problem.algebra import linear
 from tdjax.problem.algebra.blas import one_blas_thread
 from tdjax.problem.analysis import Facts
@@ -47,7 +48,9 @@ def _b_max(facts: Facts) -> float:
     _refuse("b_max", facts.why_unbounded)
     mrp, values = facts.mrp, facts.phi @ facts.theta_star
     source, target, _, reward, continues, ratio, _ = mrp.outcomes
-    errors = ratio * (reward + mrp.gamma * continues * values[target] - values[source])
+    # A state's value stands in for its features, as one feature with a weight of 1.
+    z = Transition(values[None, source], reward, mrp.gamma * continues, values[None, target])
+    errors = ratio * td_error(np.ones(1), z)  # type: ignore[arg-type]
     norms = np.sqrt((facts.phi * facts.phi).sum(axis=1)) * mrp.chain.played
     return (np.abs(errors) * norms[source]).max()
 

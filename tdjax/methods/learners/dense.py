@@ -44,8 +44,7 @@ class Learner(NamedTuple):
             move, memory, optimiser = jax.tree.map(
                 partial(jnp.where, gains.kept), (move, memory, optimiser), idle
             )
-        if rule.shrinkage is not None:
-            move = move - eta * rule.shrinkage * theta.value
+        move = rule.with_shrinkage(move, theta.value, eta)
         # Written here, the sums keep the processor busy while it waits for the TD error.
         if rule.average != "last":
             total, weight = total.plus(gains.weight * self.iterate), weight.plus(gains.weight)

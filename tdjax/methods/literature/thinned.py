@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 from tdjax.methods.inputs.arguments import Sweep, checked
 from tdjax.methods.method import Inputs, Method
-from tdjax.methods.rule import Rule
+from tdjax.methods.rule import Rule, tail_start
 
 PATIL = "Patil et al. 2023"
 THINNED = ("patil", "patil_regularised", "samsonov")
@@ -78,7 +78,7 @@ def patil_regularised(
         ball = None if radius is None else given.radius
         gap = _patil_gap(given) if thin is None else given.thin
         if regularisation is None:
-            shrinkage = 1 / math.sqrt(max(1, given.steps // gap - given.steps // 2 // gap))
+            shrinkage = 1 / math.sqrt(max(1, given.steps // gap - tail_start(given.steps) // gap))
         else:
             shrinkage = given.regularisation
         stepsize = shrinkage / (shrinkage + (1 + given.gamma) * given.phi_inf**2) ** 2

@@ -99,10 +99,8 @@ def advance(chain: Chain, rule: Rule, moments: Moments, first: int, last: int) -
         eta = rule.scale * gains.stepsize
 
         def increment(z: Transition, error: Array) -> Array:
-            x = moments.mean + error
-            move = update.increment(x, z, eta)
-            if rule.shrinkage is not None:
-                move -= eta * rule.shrinkage * x
+            x = error + moments.mean
+            move = rule.with_shrinkage(update.increment(x, z, eta), x, eta)
             return move if rule.thin is None else jnp.where(gains.kept, move, 0)
 
         return _centred(_moved(chain, _averaged(moments, gains.weight), increment))

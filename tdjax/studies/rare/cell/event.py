@@ -149,10 +149,7 @@ class Event:
         with float64_device():
             gains = _gains(clock, padded(np.arange(self.steps, dtype=float), TICKS_ROOM))
         stepsize, weight, kept = (np.insert(np.asarray(x)[: self.steps], 0, 0) for x in gains)
-        if self.running or self.rule.average == "last":
-            weight[:] = 0
-        elif self.rule.average == "tail":
-            weight[: 1 + self.steps // 2] = 0
+        weight[: 1 + (self.steps if self.running else rule.first_averaged(self.steps))] = 0
         return Gains(stepsize, weight / (weight.sum() or 1), kept)  # type: ignore[arg-type]
 
     @property
