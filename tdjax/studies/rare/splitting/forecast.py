@@ -104,12 +104,13 @@ def stages_of(event: Event, stops: np.ndarray) -> Stages:
 
     states, A, P = event.states - 1, event.drift, transitions(event)[:-1, :-1]
     leap = grid.repeat * grid.stepsize[:, None, None]
-    rewards, mean_reward = (
-        event.by_state(facts.mrp.mean_reward),
-        facts.stationary @ facts.mrp.mean_reward,
+    rewards = event.by_state(facts.mrp.mean_reward)
+    mean_reward = facts.stationary @ facts.mrp.mean_reward
+    by_edge = (
+        grid.stepsize.max() * facts.phi_inf**2 > LARGE_STEP
+        and horizons * blocks * len(event.edges.source) * (facts.dim + 1) ** 3 <= MOST_WORK_BY_EDGE
+        and horizons * len(stops) * states * facts.dim**2 <= MOST_NUMBERS
     )
-    work = horizons * blocks * len(event.edges.source) * (facts.dim + 1) ** 3
-    by_edge = grid.stepsize.max() * facts.phi_inf**2 > LARGE_STEP and work <= MOST_WORK_BY_EDGE
     deviation = _deviation_by_edge(event) if by_edge else _deviation_on_mean_path(event, leap)
 
     def expected(table: np.ndarray) -> np.ndarray:
@@ -158,9 +159,8 @@ def _deviation_by_edge(event: Event) -> Deviation:
     """For large steps, where the next few states decide how much of θ is kept. It is exact."""
     facts, dim, states = event.facts, event.dim, event.states - 1
     edges = Edges(*(x[event.edges.source < states] for x in event.edges))
-    z = Transition(
-        event.phi[edges.left].T, edges.reward, edges.discount, event.phi[edges.entered].T
-    )
+    phi, next_phi = event.phi[edges.left].T, event.phi[edges.entered].T
+    z = Transition(phi, edges.reward, edges.discount, next_phi)
     linear_part = linear.dense(facts.A) - td_matrices(z).transpose(2, 0, 1)
     constant = td_direction(np.zeros((dim, 1)), z).T - facts.b
     # The operator takes each state's slope to the expected (slope, offset) of the states before it.
