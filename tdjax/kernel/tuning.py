@@ -71,6 +71,8 @@ def for_vectors(
         # Runs go side by side, so that their lookups miss the cache together.
         step = Sweep(runs, min(numbers, SIDE_BY_SIDE), numbers)
         stops = step._replace(unrolled=4)
+        if _gathers_several(traced.steps[-1]):  # One run's lookups overlap already.
+            step = step._replace(lanes=1)
         if _mixes_entries(traced.record):
             stops = Sweep(runs, numbers, unrolled=2)
         if _bytes(traced.carries) > LARGE:
@@ -109,6 +111,15 @@ def _mixes_entries(program: Program) -> bool:
     return any(
         name in ("gather", "dot_general") and math.prod(outputs[0].shape) > MOST_ACROSS
         for name, _, outputs, _ in program.operations
+    )
+
+
+def _gathers_several(program: Program) -> bool:
+    """Whether a step, or a loop in it, looks up several scattered entries at once."""
+    return any(
+        (name == "gather" and math.prod(inputs[1].shape[:-1]) > 1)
+        or (name == "while" and _gathers_several(Program.of(parameters["body_jaxpr"])))
+        for name, inputs, _, parameters in program.operations
     )
 
 

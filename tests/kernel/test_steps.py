@@ -96,3 +96,22 @@ def test_runs_share_a_register_while_a_memory_is_small(step, d, lanes):
     loop = Loop((("run",),), (stage,), lambda _, carries, mark: carries[0], lambda *_: None)
     traced = Traced.of(loop, jnp.ones(d), None)
     assert tuning.for_vectors(traced, None, {}, 64, False).steps[0].lanes == lanes
+
+
+@pytest.mark.parametrize(
+    ("count", "is_rare", "lanes"), [(1, False, 8), (4, False, 1), (4, True, 1)]
+)
+def test_runs_go_side_by_side_only_while_each_looks_up_single_entries(count, is_rare, lanes):
+    """Each lookup of each lane is an instruction, so long rows would compile for many seconds."""
+
+    def step(indices, theta, _):
+        def doubled(_, theta):
+            return theta.at[indices].add(theta[indices])
+
+        theta = theta.at[indices[0]].add(1)
+        return lax.fori_loop(0, indices[0], doubled, theta) if is_rare else doubled(0, theta), None
+
+    stage = Stage(("run",), lambda *_: jnp.ones(1000), step)
+    loop = Loop((("run",),), (stage,), lambda _, carries, mark: carries[0], lambda *_: None)
+    traced = Traced.of(loop, jnp.arange(count), None)
+    assert tuning.for_vectors(traced, None, {}, 64, False).steps[0].lanes == lanes
