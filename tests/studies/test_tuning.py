@@ -127,6 +127,17 @@ def test_a_valley_is_found_between_a_plain_and_a_cliff(centre, cliff, floor):
     assert abs(np.log10(best.number) - centre) < 0.05 and not best.at_limit
 
 
+def test_a_shallow_valley_that_few_runs_miss_beats_a_limit():
+    def rough(numbers):
+        return 1 + 1 / numbers
+
+    def exact(numbers):
+        return rough(numbers) - 0.05 * np.exp(-(np.log10(numbers / 1000) ** 2))
+
+    best = search.Search(rough, exact, 1e-9).around(1.0)
+    assert 900 < best.number < 1200 and not best.at_limit
+
+
 @pytest.mark.parametrize("seeming", [0.02, 7, 30, 5000])
 def test_the_choice_keeps_a_step_back_from_a_cliff_that_few_runs_misplace(seeming):
     def before(cliff):

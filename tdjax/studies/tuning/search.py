@@ -31,7 +31,7 @@ class Search(NamedTuple):
         """The best from `low` to `high`, evenly in the logarithm if both are positive."""
         spaced: Spacing = np.geomspace if low > 0 else np.linspace
         numbers = _grid(spaced, low, high)
-        return self._refined(numbers, self.rough(numbers), spaced)
+        return self._decided(numbers, self.rough(numbers), spaced)
 
     def around(self, guess: float) -> Best:
         """The best of all positive numbers. The grid grows while the best is at its edge."""
@@ -50,11 +50,21 @@ class Search(NamedTuple):
                 more = grid(-(below := below + 1))
                 numbers, found = np.r_[more, numbers], np.r_[self.rough(more), found]
             else:
-                return self._refined(numbers, found, np.geomspace)
+                return self._decided(numbers, found, np.geomspace)
 
     def _ties(self, scores: np.ndarray) -> np.ndarray:
         """The places of the least scores."""
         return np.flatnonzero(np.isclose(scores, scores.min(), rtol=self.rounding, atol=0))
+
+    def _decided(self, coarse: np.ndarray, rough: np.ndarray, spaced: Spacing) -> Best:
+        """Few runs can miss a shallow valley, so all runs check the grid before a limit wins."""
+        best = self._refined(coarse, rough, spaced)
+        if not best.at_limit:
+            return best
+        exact = np.concatenate([*map(self.exact, coarse.reshape(-1, POINTS))])
+        if exact.min() >= best.score - self.rounding * abs(best.score):
+            return best
+        return self._refined(coarse, exact, spaced)
 
     def _refined(self, coarse: np.ndarray, rough: np.ndarray, spaced: Spacing) -> Best:
         """The best of a fine grid round the roughly best number.
