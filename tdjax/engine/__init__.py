@@ -1,4 +1,12 @@
-"""The engine: random bits, the sampler, the scan, and its dispatch over cores."""
+"""The engine: from a checked experiment to each run's statistics. Read in this order:
+
+experiment.py   the arguments of `simulate`, checked once (with `checking/`)
+partition.py    the experiment cut into jobs (`job.py`), each with its stops (`timeline/`)
+definition.py   one run of a job, in plain JAX (with `sampling/` and `statistics.py`)
+advance.py      one device call, by the kernel or by `scan.py`
+dispatch.py     many calls, for `simulate` (with `scheduling/`)
+rollout.py      one call inside the user's own program (with `keywords/` and `derivatives.py`)
+"""
 
 from typing import TypeAlias
 

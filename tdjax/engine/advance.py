@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from tdjax.engine import scan
-from tdjax.engine.bits import Key
 from tdjax.engine.definition import LOOP
 from tdjax.engine.job import Job
+from tdjax.engine.sampling.bits import Key
 from tdjax.engine.timeline.stops import Marks
 from tdjax.engine.timeline.windows import WindowMark
 from tdjax.kernel import call as kernel

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tdjax.engine import bits, noise
 from tdjax.engine.clock import Clock
 from tdjax.engine.intervals import Running
 from tdjax.engine.job import AXES, Job, Time
 from tdjax.engine.proof import Terms
-from tdjax.engine.sampler import Move
+from tdjax.engine.sampling import bits, noise
+from tdjax.engine.sampling.sampler import Move
 from tdjax.engine.timeline.stops import Marks
 from tdjax.engine.timeline.windows import WindowMark, Windows
 from tdjax.kernel.loop import Loop, Stage

@@ -10,9 +10,9 @@ from jax.custom_derivatives import SymbolicZero
 
 from tdjax.engine import scan
 from tdjax.engine.advance import advance
-from tdjax.engine.bits import key_of
 from tdjax.engine.definition import LOOP, VariantState
 from tdjax.engine.job import Job
+from tdjax.engine.sampling.bits import key_of
 from tdjax.engine.slopes import with_finite_slopes
 from tdjax.kernel.loop import Control, Stops, Tree
 from tdjax.methods.numerics.precision import default_promotion

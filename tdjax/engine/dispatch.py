@@ -7,11 +7,12 @@ from functools import cache
 import jax
 import numpy as np
 
-from tdjax.engine import AnyArray, bits
+from tdjax.engine import AnyArray
 from tdjax.engine.advance import checked_engine
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.job import Job, Place
 from tdjax.engine.partition import jobs_of, places_of
+from tdjax.engine.sampling import bits
 from tdjax.engine.scheduling import sizes
 from tdjax.engine.scheduling.devices import Devices, Lockstep
 from tdjax.engine.scheduling.runner import Runner

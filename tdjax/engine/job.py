@@ -7,13 +7,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from tdjax.engine import bits
 from tdjax.engine.clock import Clock
 from tdjax.engine.intervals import Design
-from tdjax.engine.law import Law
 from tdjax.engine.own_statistics import Own
 from tdjax.engine.proof import Poisson
-from tdjax.engine.sampler import Sampler
+from tdjax.engine.sampling import bits
+from tdjax.engine.sampling.law import Law
+from tdjax.engine.sampling.sampler import Sampler
 from tdjax.engine.statistics import Concentric, Form, MeanShift
 from tdjax.methods.rule import Rule
 

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from tdjax.engine import noise
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.intervals import Design
 from tdjax.engine.job import Aim, Job, Place, Shared, Time
-from tdjax.engine.law import Law
 from tdjax.engine.proof import Poisson
-from tdjax.engine.sampler import Sampler
+from tdjax.engine.sampling import noise
+from tdjax.engine.sampling.law import Law
+from tdjax.engine.sampling.sampler import Sampler
 from tdjax.engine.statistics import Concentric, Form, MeanShift
 from tdjax.engine.timeline.batches import Batches
 from tdjax.engine.timeline.stops import Timeline

@@ -12,7 +12,7 @@ import numpy.typing as npt
 from jax import Array
 from jax.typing import ArrayLike
 
-from tdjax.engine import AnyArray, bits
+from tdjax.engine import AnyArray
 from tdjax.engine.advance import checked_engine, usable_engine
 from tdjax.engine.arguments import (
     Checkpoints,
@@ -33,6 +33,7 @@ from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_na
 from tdjax.engine.keywords.replaceable import Replaceable
 from tdjax.engine.keywords.replacing import EVERY, Defined, replaced
 from tdjax.engine.partition import jobs_of
+from tdjax.engine.sampling import bits
 from tdjax.kernel.call import platform
 from tdjax.kernel.loop import Stops
 from tdjax.methods.numerics.precision import has_float64

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdjax.engine import alias
+from tdjax.engine.sampling import alias
 
 
 def built(rows):

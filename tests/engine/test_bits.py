@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax.extend.random import threefry_2x32
 
-from tdjax.engine import bits
 from tdjax.engine.clock import Clock
+from tdjax.engine.sampling import bits
 
 words = st.integers(0, 2**32 - 1)
 

@@ -10,9 +10,9 @@ from scipy import sparse
 
 import tdjax
 from tdjax import methods
-from tdjax.engine import bits
 from tdjax.engine.keywords.checks import checked_keywords
 from tdjax.engine.keywords.replacing import replaced
+from tdjax.engine.sampling import bits
 from tdjax.methods.method import Method
 from tdjax.methods.rule import Rule
 from tests.oracles import PHI, small_mrp

@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 import tdjax
-from tdjax.engine import noise
-from tdjax.engine.bits import Stream
 from tdjax.engine.experiment import Experiment
 from tdjax.engine.keywords.replacing import replaced
+from tdjax.engine.sampling import noise
+from tdjax.engine.sampling.bits import Stream
 from tests.oracles import PHI, REWARDS, small_mrp
 
 

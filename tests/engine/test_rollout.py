@@ -10,10 +10,10 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 import tdjax
-from tdjax.engine import bits
 from tdjax.engine.advance import advance
 from tdjax.engine.clock import Clock
 from tdjax.engine.job import Time
+from tdjax.engine.sampling import bits
 from tdjax.engine.timeline.stops import Timeline
 from tdjax.kernel import call
 from tdjax.kernel.loop import Control

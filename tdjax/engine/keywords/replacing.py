@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tdjax.engine import AnyArray, intervals, noise
+from tdjax.engine import AnyArray, intervals
 from tdjax.engine.job import Job
 from tdjax.engine.keywords.replaceable import Replaceable
+from tdjax.engine.sampling import noise
 from tdjax.engine.statistics import MeanShift
 from tdjax.methods.family import least_squares
 from tdjax.methods.numerics.precision import default_promotion

@@ -11,8 +11,8 @@ from jax.extend.core import Jaxpr, subjaxprs
 
 from tdjax.engine import AnyArray
 from tdjax.engine.advance import advance, first_state, usable_engine
-from tdjax.engine.bits import Key
 from tdjax.engine.job import Job, Time
+from tdjax.engine.sampling.bits import Key
 from tdjax.engine.scheduling import sizes
 from tdjax.engine.scheduling.devices import SPLIT, Devices
 from tdjax.engine.timeline.stops import LONGEST, Timeline

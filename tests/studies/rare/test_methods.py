@@ -10,7 +10,7 @@ from scipy import stats
 
 import tdjax
 from tdjax import methods
-from tdjax.engine import bits, noise
+from tdjax.engine.sampling import bits, noise
 from tdjax.studies.rare.cell.event import Event
 from tdjax.studies.rare.proposal.widening import WideStart
 from tdjax.studies.rare.search import Search

@@ -12,9 +12,9 @@ from tdjax.engine import definition
 from tdjax.engine.clock import Clock
 from tdjax.engine.definition import VariantState
 from tdjax.engine.job import AXES, Aim, Job, Shared, Time
-from tdjax.engine.law import Law
 from tdjax.engine.partition import jobs_of
-from tdjax.engine.sampler import Move
+from tdjax.engine.sampling.law import Law
+from tdjax.engine.sampling.sampler import Move
 from tdjax.engine.statistics import Form
 from tdjax.engine.timeline.stops import Marks
 from tdjax.methods.numerics.arithmetic import Sum

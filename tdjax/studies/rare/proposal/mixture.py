@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine import AnyArray, alias
-from tdjax.engine.bits import Stream
-from tdjax.engine.law import Law
+from tdjax.engine import AnyArray
+from tdjax.engine.sampling import alias
+from tdjax.engine.sampling.bits import Stream
+from tdjax.engine.sampling.law import Law
 from tdjax.methods.numerics.indexing import row, take
 from tdjax.studies.rare.cell.event import EDGES_ROOM, TICKS_ROOM, Event
 from tdjax.studies.rare.device import padded

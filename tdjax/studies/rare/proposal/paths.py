@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine import AnyArray, bits
+from tdjax.engine import AnyArray
 from tdjax.engine.clock import Clock
+from tdjax.engine.sampling import bits
 from tdjax.kernel.loop import Loop, Stage, Stops
 from tdjax.methods.numerics.indexing import take
 from tdjax.studies.rare.device import TICKS, run_loop

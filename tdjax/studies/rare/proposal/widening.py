@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.engine import AnyArray, bits, noise
-from tdjax.engine.bits import Stream
+from tdjax.engine import AnyArray
 from tdjax.engine.clock import Clock
-from tdjax.engine.sampler import Move, Sampler
+from tdjax.engine.sampling import bits, noise
+from tdjax.engine.sampling.bits import Stream
+from tdjax.engine.sampling.sampler import Move, Sampler
 from tdjax.methods.numerics.indexing import take
 from tdjax.studies.rare.cell.event import TICKS_ROOM, Event
 from tdjax.studies.rare.cell.grid import attention

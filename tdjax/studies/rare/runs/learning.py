@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tdjax.engine import AnyArray, bits
-from tdjax.engine.sampler import Move
+from tdjax.engine import AnyArray
+from tdjax.engine.sampling import bits
+from tdjax.engine.sampling.sampler import Move
 from tdjax.kernel.loop import Loop, Stage
 from tdjax.methods.numerics.indexing import row, take
 from tdjax.studies.rare.cell.event import Edges

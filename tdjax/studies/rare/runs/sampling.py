@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 import jax
 import numpy as np
 
-from tdjax.engine import bits
+from tdjax.engine.sampling import bits
 from tdjax.studies.rare.cell.event import Event
 from tdjax.studies.rare.cell.run import Run
 from tdjax.studies.rare.device import host_float64, in_parallel, on_device, on_host

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tdjax.engine import AnyArray, alias
-from tdjax.engine.bits import Stream, Words
+from tdjax.engine import AnyArray
+from tdjax.engine.sampling import alias
+from tdjax.engine.sampling.bits import Stream, Words
 from tdjax.methods.numerics.indexing import row
 
 FIRST = np.uint32(0)

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 from scipy import special
 
-from tdjax.engine.bits import Stream, Words
+from tdjax.engine.sampling.bits import Stream, Words
 from tdjax.methods.numerics.indexing import row
 
 PIECE_BITS = 5  # 32 pieces for each power of two

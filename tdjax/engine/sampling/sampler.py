@@ -11,9 +11,10 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
-from tdjax.engine import AnyArray, alias, noise
-from tdjax.engine.bits import Stream, Words
-from tdjax.engine.law import Choice, Law
+from tdjax.engine import AnyArray
+from tdjax.engine.sampling import alias, noise
+from tdjax.engine.sampling.bits import Stream, Words
+from tdjax.engine.sampling.law import Choice, Law
 from tdjax.problem.markov.chain import Chain
 from tdjax.problem.model.outcomes import without_actions
 from tdjax.problem.mrp import MRP

@@ -1,0 +1,1 @@
+"""Random bits, and the tables that turn them into states, actions and rewards."""
