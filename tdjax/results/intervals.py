@@ -20,8 +20,8 @@ TOLERANCE = 1e-10  # of a limit, relative to its distance from 0 or 1
 
 
 def variables(dims: Sequence[Hashable], limits: Iterable[np.ndarray]) -> Arrays:
-    """The limits as the variables of a Dataset."""
-    return {name: (dims, values) for name, values in zip(LIMITS, limits, strict=True)}
+    """The limits as the variables of a Dataset. Adding 0 turns −0 into 0."""
+    return {name: (dims, values + 0) for name, values in zip(LIMITS, limits, strict=True)}
 
 
 def quantile_ranks(runs: int, q: float, confidence: float) -> tuple[int, int, int]:

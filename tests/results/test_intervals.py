@@ -110,3 +110,8 @@ def test_a_mean_warns_if_the_noise_leaves_it_no_variance():
     intervals.warn_if_heavy_tailed([Noise(1.0, 2.1)], power=1)
     with pytest.warns(UserWarning, match=r"t\(4\).*Use quantiles"):
         intervals.warn_if_heavy_tailed([None, Noise(1.0, 4)], power=2)
+
+
+def test_a_limit_is_never_minus_zero():
+    found = intervals.variables(["step"], np.array([[-0.0, -1.0]] * 3))
+    assert [str(values.tolist()) for _, values in found.values()] == ["[0.0, -1.0]"] * 3
