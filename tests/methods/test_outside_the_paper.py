@@ -6,7 +6,7 @@ import pytest
 import tdjax
 from tdjax import methods
 from tdjax.engine.experiment import Experiment
-from tdjax.results.labels import coverage
+from tdjax.results.labels import covered
 from tests.oracles import PHI, small_mrp
 from tests.problem.solutions.models import ring
 
@@ -23,7 +23,7 @@ def test_nothing_is_covered_and_there_is_no_default_radius(reason):
     certificate = tdjax.certify(*PROBLEMS[reason])
     assert not certificate.covered and reason in certificate.reason
     assert certificate.r_max == certificate.theorem_6.r_max == np.inf
-    assert reason in coverage(Experiment.of(*PROBLEMS[reason], COVERED, steps=9)).reason.item()
+    assert reason in covered(Experiment.of(*PROBLEMS[reason], COVERED, steps=9)).reason.item()
     facts = tdjax.analyze(*PROBLEMS[reason])
     with pytest.raises(ValueError, match=f"^radius: .*{reason}.* Pass radius="):
         methods.bhandari_robust().rule(facts, 9)
@@ -34,11 +34,11 @@ def test_nothing_is_covered_and_there_is_no_default_radius(reason):
 
 def test_coverage_follows_each_matrix_and_the_start():
     stack = Experiment.of(small_mrp(), [PHI, DEPENDENT, PHI], COVERED, steps=9)
-    assert coverage(stack).covered.values.tolist() == [True, False, True]
+    assert covered(stack).covered.values.tolist() == [True, False, True]
     drawn = Experiment.of(small_mrp(), PHI, COVERED, steps=9, theta0=tdjax.normal())
-    assert "θ_0 is random" in coverage(drawn).reason.item()
+    assert "θ_0 is random" in covered(drawn).reason.item()
     other = Experiment.of(small_mrp(), PHI, methods.gtd2(0.1), steps=9)
-    assert "not gtd2" in coverage(other).reason.item()
+    assert "not gtd2" in covered(other).reason.item()
 
 
 def test_studies_that_need_a_base_radius():
