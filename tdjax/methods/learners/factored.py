@@ -139,10 +139,13 @@ class Factored(NamedTuple):
         least, state, due = np.finfo(self.v.value.dtype).eps ** DIGITS_LOST, self, []
         for number in jax.tree.leaves([self.a and self.a.value, self.trace and self.trace.c]):
             due += [number < least, number > MOST_GROWTH]
+        size = self.squared_norm.value
         if self.trace and to_trace is not None:
-            row = replace(row, factor=row.factor - self.trace.b.value * to_trace / self.trace.c)
-        if self.a or self.trace:
-            due.append(least**2 * row.squared_norm() > self.squared_norm.value)
+            # The margin keeps ordinary runs settling at the same steps, which the kernel shares.
+            made_up = replace(row, factor=self.trace.b.value * to_trace / self.trace.c)
+            due.append((least / 4) ** 2 * made_up.squared_norm() > size + row.squared_norm())
+        elif self.a:  # A projection may undo a huge move, but not its rounding in the average.
+            due.append(least**2 * row.squared_norm() > size)
         if self.age is not None:
             state = self._replace(age=self.age + 1)
             due.append(self.age >= max(FLOAT32_AGE, len(self.v.value)))
