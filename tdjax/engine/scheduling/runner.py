@@ -44,9 +44,9 @@ class Runner:
     def capacity(self) -> int:
         """The runs in a call, idle ones included."""
         carries, record = self._first_state
-        size = _bytes(carries) + self.timeline.rows * _bytes(record)
+        per_run = _bytes(carries), self.timeline.rows * _bytes(record)
         idle_is_free = self.engine == "kernel" and platform() == "cpu" and self.devices.size == 1
-        return sizes.capacity(size, self.share, self.devices.size, idle_is_free)
+        return sizes.capacity(*per_run, self.share, self.devices.size, idle_is_free)
 
     @cached_property
     def must_run_alone(self) -> bool:

@@ -11,16 +11,20 @@ CPU_RUNS, ACCELERATOR_RUNS = 16, 2**17  # With fewer, a step takes no less time.
 MOST_CPU_RUNS = 1024  # so that all threads get several calls
 
 
-def capacity(bytes_per_run: int, share: int, devices: int, idle_is_free: bool) -> int:
+def capacity(carried: int, recorded: int, share: int, devices: int, idle_is_free: bool) -> int:
     """The runs in a call, for a `share` of runs to each thread or device.
 
-    It is rounded, so that jobs of a like size share their compiled code.
+    `carried` and `recorded` are one run's bytes. The count is rounded, so that jobs of a like size
+    share their compiled code.
     """
+    bytes_per_run = carried + recorded
     if on_cpu := platform() == "cpu":
         # The kernel keeps a tile in the cache, however many its call has.
         room = CPU_BYTES * (4 if idle_is_free else 1)
         least = min(CPU_RUNS, 16 * CPU_BYTES // bytes_per_run)
         most = min(max(room // bytes_per_run, least), MOST_CPU_RUNS)
+        # Larger records get fresh pages at every call, which can take as long as the steps.
+        most = min(most, max(CPU_BYTES // recorded, RUNS))
     else:  # The records of all devices come to one host.
         most = ACCELERATOR_BYTES // bytes_per_run // min(_ceiling(devices, 2), 4)
     most = 1 << max(most, 1).bit_length() - 1
