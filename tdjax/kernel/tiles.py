@@ -14,6 +14,7 @@ from tdjax.kernel.code import INT64, Code, Value, Variable
 from tdjax.kernel.loop import Axes, Control, Stage, Stops, Traced, Tree
 from tdjax.kernel.lowering import lower
 from tdjax.kernel.packing import Memory, Packing, pitch_of
+from tdjax.kernel.prefetching import STEPS_AHEAD, prefetch_rows
 from tdjax.kernel.program import Program
 from tdjax.kernel.tuning import Sweep, Tiling
 
@@ -150,6 +151,9 @@ class Tiles:
             held = {x: p.copy(x.array(), p.lanes > 1) for x in small}
             carry = [held.get(home, home) for home in homes]
             with self.code.loop(length) as time:
+                if self.code.on_cpu:
+                    later = (time + STEPS_AHEAD).intrinsic("umin", length - 1)
+                    self._prefetch(index, member, later)
                 *earlier, ys = (
                     [y.row(Index(value=time)) for y in self._buffers(stores, member, sweep)]
                     for stores in self.ys[: index + 1]
@@ -158,6 +162,18 @@ class Tiles:
                 outputs = lower(p, program, self._inputs(member, sweep) + arrays, carry)
                 p.write(zip(carry + ys, outputs, strict=True))
             p.write((home, buffer.array()) for home, buffer in held.items())
+
+    def _prefetch(self, index: int, member: Member, time: Value) -> None:
+        """Ask for the rows that a stage will read at a later `time` of this block."""
+        sweep, program = self.tiling.steps[index], self.traced.steps[index]
+        ys = self._buffers([*chain(*self.ys[:index])], member, sweep)
+        inputs, earlier = (
+            self._inputs(member, sweep),
+            [y.row(Index(value=time)).array() for y in ys],
+        )
+        # The carry lies between the two among the step's inputs, and is not known yet.
+        nodes = program.inputs[: len(inputs)] + program.inputs[len(program.inputs) - len(ys) :]
+        prefetch_rows(program, dict(zip(nodes, inputs + earlier, strict=True)))
 
     def _apply(
         self,

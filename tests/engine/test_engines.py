@@ -8,6 +8,7 @@ import optax
 import pytest
 
 import tdjax
+from tdjax.kernel import prefetching
 from tdjax.methods import published, single_stepsize, td
 from tests.kernel.harness import machine
 from tests.oracles import PHI, small_mrp
@@ -63,6 +64,16 @@ def test_options(case):
     for name in ("AVX2", "GPU") if case in ELSEWHERE else ():
         with machine(name):
             assert_same(simulate("kernel", **CASES[case]), expected)
+
+
+@pytest.mark.parametrize("case", ["stack and sweep", "wide", "iid episodes"])
+def test_asking_for_rows_early_changes_no_bit(case):
+    expected, asked, prefetch = simulate("kernel", **CASES[case]), [], prefetching._prefetch
+    with machine("this one") as patch:
+        patch.setattr(prefetching, "CACHED", 0)
+        patch.setattr(prefetching, "_prefetch", lambda *given: asked.append(prefetch(*given)))
+        assert simulate("kernel", **CASES[case]).equals(expected)
+    assert asked
 
 
 def test_published_methods():
