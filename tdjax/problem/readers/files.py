@@ -99,6 +99,11 @@ def load(
             f'{wanted.argument}: there is no file "{path}". Check the path'
             + (f", or name one of the model's arrays: {catalogue(beside)}." if beside else ".")
         )
+    if path.suffix.lower() == ".nc":
+        raise InputError(
+            f"{wanted.argument}: {path} is a netCDF file, which is read only as a result. Open a "
+            "result with tdjax.load, or print it with `tdjax merge`."
+        )
     try:
         if path.suffix.lower() in binary.FORMATS.keys() | documents.FORMATS.keys():
             return _choose(_contents(path, states), part, path, wanted)

@@ -14,6 +14,8 @@ from tdjax.problem.readers.cells import is_integer, is_text
 from tdjax.problem.readers.roles import role_of
 
 MAX_BYTES = 300_000_000
+# Latin-1 has a character for every byte, so labels in any other encoding at least stay distinct.
+ENCODINGS = "utf-8", "windows-1252", "latin-1"
 _SAMPLE = 20  # rows that are enough to see how a table is laid out
 # "#1" is a label and "#DIV/0!" a spreadsheet's error; neither begins a comment. Markdown's rules
 # and MATLAB's "P =" are skipped as comments are.
@@ -51,7 +53,7 @@ def read_text(path: Path) -> str:
         )
     if size == 0:
         return ""
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS)
     return decoded.unicode_markup or ""
 
 

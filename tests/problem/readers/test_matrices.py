@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from tdjax.problem.errors import InputError
 from tdjax.problem.read import read_mrp
 
 P = np.array([[0.5, 0.25, 0.25], [0.1, 0.0, 0.9], [1.0, 0.0, 0.0]])
@@ -49,6 +50,23 @@ def test_as_people_save_it(write, matrix, saving, text, labels):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(write, encoding):
     assert read_mrp(write(NAMED, encoding=encoding), 0, gamma=0.9).labels == STATES
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [("mac_roman", "çèê"), ("cp850", "üìÅ"), ("cp1250", "ŤŹť"), ("cp1251", "ЃЌЏ")],
+)
+def test_labels_in_other_encodings_stay_distinct(write, matrix, monkeypatch, encoding, labels):
+    monkeypatch.setattr("bs4.dammit.chardet_module", None)  # as in a plain install
+    edges = "from,to,count\n{0},{1},1\n{1},{2},1\n{2},{0},1\n{2},{2},3".format(*labels)
+    mrp = read_mrp(write(edges, encoding=encoding), 0, gamma=0.9, normalize=True)
+    assert_allclose(matrix(mrp), [[0, 1, 0], [0, 0, 1], [0.25, 0, 0.75]])
+
+
+def test_a_result_is_not_taken_for_a_model(tmp_path):
+    (path := tmp_path / "run.nc").write_bytes(b"\x89HDF\r\n\x1a\n\0")
+    with pytest.raises(InputError, match=r"run\.nc is a netCDF file.*tdjax\.load"):
+        read_mrp(path, 0, gamma=0.9)
 
 
 @pytest.mark.parametrize(
