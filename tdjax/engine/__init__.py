@@ -5,7 +5,7 @@ partition.py    the experiment cut into jobs (`job.py`), each with its stops (`t
 definition.py   one run of a job, in plain JAX (with `sampling/` and `statistics.py`)
 advance.py      one device call, by the kernel or by `scan.py`
 dispatch.py     many calls, for `simulate` (with `scheduling/`)
-rollout.py      one call inside the user's own program (with `keywords/` and `derivatives.py`)
+rollout.py      one call inside the user's own program (with `keywords/` and `derivatives/`)
 """
 
 from typing import TypeAlias

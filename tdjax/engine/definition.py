@@ -172,7 +172,8 @@ def _output(rule: Rule, variant: VariantState, mark: WindowMark | None) -> Array
     if rule.average == "last":
         return learner.iterate
     total, weight = windows.sums(mark, learner.sums) if windows and mark else learner.sums
-    return jnp.where(weight > 0, total * (1 / weight), learner.iterate)
+    # Even where it is not chosen, a product with 1/0 would make a gradient NaN.
+    return jnp.where(weight > 0, total * (1 / jnp.where(weight > 0, weight, 1)), learner.iterate)
 
 
 def _transition(job: Job, phi: Array | None, move: Move, now: Clock) -> Transition:

@@ -77,6 +77,7 @@ class Job(NamedTuple):
     time: Time  # at which a device call begins
     key: Any = None  # of the seed. A device call fills in this and `run`, by `with_runs`.
     run: Annotated[Any, "run"] = None  # the number of the run
+    direction: Any = None  # in which a derivative moves the leaves of `theta0` and `swept`
 
     def with_runs(self, key: bits.Key, runs: Array) -> "Job":
         return self._replace(key=key, run=runs)

@@ -26,7 +26,7 @@ from tdjax.engine.arguments import (
     Theta0s,
 )
 from tdjax.engine.cautions import warn_of_divergence
-from tdjax.engine.derivatives import by_engine, records
+from tdjax.engine.derivatives.records import by_engine, records
 from tdjax.engine.experiment import VECTORS, Experiment
 from tdjax.engine.job import Job, Place
 from tdjax.engine.keywords.checks import checked_keywords, is_traced, keyword_names
@@ -113,7 +113,7 @@ def prepare(
         record, statistics, peaks, burn_in, batches, direction: as for `simulate`.
         dtype: by default float64 if JAX has it enabled, and compensated float32 if not.
         engine: "kernel", "scan" or "auto". A traced function cannot put the kernel on trial, so on
-            a GPU "auto" is the scan. A derivative takes the scan in any case.
+            a GPU "auto" is the scan.
 
     >>> from tdjax import MRP, methods
     >>> mrp = MRP([[0.5, 0.5], [0.5, 0.5]], [1, 0], gamma=0.8)
@@ -171,8 +171,8 @@ def rollout(
 
     The leading axes are those of `simulate`'s samples, and `plan.steps` labels the last. Every
     argument may be traced. A keyword gives what `prepare` would with that value: θ*, the errors, φ∞
-    and ω follow it, and a statistic that it leaves undefined is NaN. Derivatives of any order go
-    through the plain scan, with memory that grows like √steps.
+    and ω follow it, and a statistic that it leaves undefined is NaN. It has derivatives of any
+    order: by the kernel for a first one in a few numbers, and by the plain scan otherwise.
 
     Args:
         plan: from `prepare`. Its repr lists the keywords that it takes.

@@ -118,7 +118,7 @@ def _kernel(
     if tiling.stops.axis in sizes:
         sizes[tiling.stops.axis] += -sizes[tiling.stops.axis] % tiling.stops.lanes
     carries = tuple(x if wanted else None for x, wanted in zip(traced.carries, kept, strict=True))
-    control = shapes_of(Control(np.int32(0), np.False_, np.False_))
+    control = shapes_of(Control.afresh(0))
     source = Source(
         traced, tiling, sizes, Operands(inputs, stops, control, carries, carries, records)
     )

@@ -52,6 +52,11 @@ class Control(NamedTuple):
     resume: Any  # whether to start from the carries that are passed
     keep: Any  # whether the last carries are wanted
 
+    @classmethod
+    def afresh(cls, runs: int) -> Self:
+        """For a call that neither resumes nor keeps its carries."""
+        return cls(np.int32(runs), np.False_, np.False_)
+
 
 def sizes_of(loop: Loop, inputs: Tree) -> dict[str, int]:
     """The length of each of the grid's axes."""

@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pytest
 from scipy import sparse
 
 import tdjax
-from tdjax.methods import td
+from tdjax.methods import custom, td
 from tests.oracles import PHI, small_mrp
 
 
@@ -26,8 +27,9 @@ def assert_gradient(plan, **keywords):
         np.testing.assert_allclose(np.sum(gradient[name] * move), (above - below) / 2, 1e-5, 1e-14)
 
 
+@pytest.mark.parametrize("engine", ["kernel", "scan"])
 @jax.enable_x64(True)
-def test_gradient_from_zero_through_all_that_wraps_a_step():
+def test_gradient_from_zero_through_all_that_wraps_a_step(engine):
     """Thinning keeps θ at 0 for two steps, where each root and quotient is singular."""
     adam = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(0.3))
     plan = tdjax.prepare(
@@ -37,18 +39,56 @@ def test_gradient_from_zero_through_all_that_wraps_a_step():
         steps=37,
         checkpoints=[0, 1, 9, 20],
         peaks={"norm": lambda theta, _: jnp.linalg.norm(theta)},
+        engine=engine,
     )
     assert_gradient(plan, stepsize=np.asarray(0.83), radius=np.asarray(0.7))
 
 
 @jax.enable_x64(True)
-def test_gradient_of_a_sparse_step():
-    phi = sparse.eye_array(20, format="csr")
-    plan = tdjax.prepare(
-        tdjax.chains.garnet(20, 3), phi, td(0.1, radius=1), steps=30, checkpoints=2
-    )
+def test_gradient_of_a_sparse_step_from_an_empty_average():
+    """The kernel takes the stepsize alone, and the scan takes θ_0's many numbers."""
+    problem = tdjax.chains.garnet(20, 3), sparse.eye_array(20, format="csr"), td(0.1, radius=1)
+    plan = tdjax.prepare(*problem, steps=30, checkpoints=[0, 1, 30])
     assert plan.jobs[0][0].shared.sparse_step
+    assert_gradient(plan, stepsize=np.asarray(0.4))
     assert_gradient(plan, stepsize=np.asarray(0.4), theta0=np.linspace(0, 0.5, 20))
+
+
+@jax.enable_x64(True)
+def test_the_kernel_alone_differentiates_a_stack_and_a_sweep(monkeypatch):
+    def step(theta, trace, z, eta, fade):
+        trace += z.phi
+        delta = z.reward + (z.discount * z.next_phi - z.phi) @ theta
+        return eta * jnp.tanh(delta) * trace, fade * trace
+
+    monkeypatch.delattr("tdjax.engine.derivatives.records.by_static_scan")
+    method = custom(step, 0.1, "tail", memory=jnp.zeros_like, fade=[0, 0.3, 0.6], fixed_point="td")
+    plan = tdjax.prepare(small_mrp(), [PHI, PHI**2], method, steps=30, checkpoints=3)
+    keywords = {"stepsize": 0.2, "fade": [0.1, 0.2, 0.7], "theta0": [0.3, -1.0]}
+    assert_gradient(plan, **{name: np.asarray(x) for name, x in keywords.items()})
+
+
+def test_a_steps_own_reverse_rule_is_obeyed():
+    """θ_1 = η, but the rule says that its slope is 3."""
+    tripled = jax.custom_vjp(lambda x: x)
+    tripled.defvjp(lambda x: (x, None), lambda _, slope: (3 * slope,))
+    method = custom(lambda theta, _, z, eta: (tripled(eta) * z.phi, None), 0.1, "last")
+    plan = tdjax.prepare(tdjax.MRP([[1.0]], [1.0], 0), [1.0], method, steps=1, record="theta")
+    assert jax.grad(lambda x: tdjax.rollout(plan, 0, [0], stepsize=x)["theta"].sum())(0.5) == 3
+
+
+def test_a_variant_that_is_about_to_overflow_spoils_no_gradient():
+    method, every = td([0.1, 1], "last"), range(1, 401)
+    plan = tdjax.prepare(small_mrp(), PHI, method, steps=400, checkpoints=every, record="theta")
+
+    def error(theta0, other):
+        values = tdjax.rollout(plan, 0, np.arange(64), theta0=theta0, stepsize=[0.1, other])
+        return values["potential"][0].mean(), values["potential"][1, :, -1]
+
+    gradient = jax.grad(error, has_aux=True)
+    (calm, _), (beside, diverged) = (gradient(np.full(2, 1e-4, "f"), x) for x in (0.1, 9.0))
+    assert np.isinf(diverged).all() and np.isfinite(calm).all()
+    np.testing.assert_array_equal(beside, calm)
 
 
 def test_hessian_beside_a_variant_that_diverges():

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from tdjax.engine import derivatives
+from tdjax.engine.derivatives import dual, records
 from tdjax.engine.scheduling import runner
 from tdjax.kernel import call, cpu, tuning
 from tdjax.kernel.code import Code
@@ -49,7 +49,7 @@ def forget():
     """Kernels that were compiled for another machine."""
     call._kernel.cache_clear()
     runner._traced_shapes.cache_clear()
-    for function in runner._call, derivatives.by_engine:
+    for function in runner._call, records.by_engine, dual.by_kernel:
         function.clear_cache()
 
 
@@ -57,7 +57,7 @@ def by_kernel(function, shared, own, packing):
     stage = Stage(("run",), lambda *_: None, lambda *_: (None, None))
     loop = Loop(((), ("run",)), (stage,), lambda *_: None, lambda x, *_: function(*x))
     stops = Stops(np.zeros(1, np.uint32), np.zeros(1, np.int32), None)
-    control = Control(np.int32(len(jax.tree.leaves(own)[0])), np.False_, np.False_)
+    control = Control.afresh(len(jax.tree.leaves(own)[0]))
     with machine(packing) as patch:
         sweep = PACKINGS[packing]
         patch.setattr(tuning, "for_vectors", lambda *_: Tiling({"run": 16}, 1, [sweep], sweep))
