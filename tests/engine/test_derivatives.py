@@ -47,11 +47,12 @@ def test_gradient_from_zero_through_all_that_wraps_a_step(engine):
 @jax.enable_x64(True)
 def test_gradient_of_a_sparse_step_from_an_empty_average():
     """The kernel takes the stepsize alone, and the scan takes θ_0's many numbers."""
-    problem = tdjax.chains.garnet(20, 3), sparse.eye_array(20, format="csr"), td(0.1, radius=1)
+    ragged = sparse.csr_array(np.eye(80) + np.diag(np.arange(79) % 3 / 4, 1) + np.eye(80, k=-70))
+    problem = tdjax.chains.garnet(80, 3), ragged, td(0.1, radius=1)
     plan = tdjax.prepare(*problem, steps=30, checkpoints=[0, 1, 30])
     assert plan.jobs[0][0].shared.sparse_step
     assert_gradient(plan, stepsize=np.asarray(0.4))
-    assert_gradient(plan, stepsize=np.asarray(0.4), theta0=np.linspace(0, 0.5, 20))
+    assert_gradient(plan, stepsize=np.asarray(0.4), theta0=np.linspace(0, 0.5, 80))
 
 
 @jax.enable_x64(True)

@@ -18,8 +18,13 @@ def entries(tree: Arrays, indices: Array) -> Arrays:
 
 
 def with_entries(tree: Arrays, indices: Array, values: Arrays) -> Arrays:
+    """An index may repeat only for padding, which nothing reads and which stays 0."""
+
     def of(array: Array, new: Array) -> Array:
-        return array.at[indices].set(new, mode="clip", wrap_negative_indices=False)
+        # Unless told that the indices are unique, a derivative goes through the whole array.
+        return array.at[indices].set(
+            new, mode="clip", unique_indices=True, wrap_negative_indices=False
+        )
 
     return jax.tree.map(of, tree, values)
 
