@@ -69,7 +69,8 @@ def for_vectors(
     # slowly unless it stays a loop.
     if edited > max(largest, EDITED_ACROSS):
         # Runs go side by side, so that their lookups miss the cache together.
-        step = Sweep(runs, min(numbers, SIDE_BY_SIDE), numbers)
+        looped = min(UNROLLED, EDITED_ACROSS // numbers)  # so that no edited array is written out
+        step = Sweep(runs, min(numbers, SIDE_BY_SIDE), numbers, looped)
         stops = step._replace(unrolled=4)
         if _gathers_several(traced.steps[-1]):  # One run's lookups overlap already.
             step = step._replace(lanes=1)
