@@ -24,9 +24,17 @@ REFERENCE: Style = {"color": canvas.INK, "lw": 0.8}
 
 
 def value_axis(
-    ax: Axes, values: ArrayLike, ceiling: float, axis: str = "y", own: bool = False
+    ax: Axes,
+    values: ArrayLike,
+    ceiling: float,
+    axis: str = "y",
+    own: bool = False,
+    limits: ArrayLike = (),
 ) -> None:
-    """Make an axis logarithmic; or linear around zero, if the values are signed."""
+    """Make an axis logarithmic; or linear around zero, if the values are signed.
+
+    It holds the values and their `limits` from the start, as a zero is drawn far below them all.
+    """
     values = np.asarray(values)
     sizes = np.abs(values[(values != 0) & (np.abs(values) <= ceiling)])
     if not is_signed(values, own):
@@ -34,8 +42,10 @@ def value_axis(
     elif sizes.size and (small := np.quantile(sizes, 0.2)) < LINEAR * sizes.max():
         least = 10 ** np.floor(np.log10(max(small, FLOOR * sizes.max())))
         getattr(ax, f"set_{axis}scale")("symlog", linthresh=least)
-    if not sizes.size and not own:
-        ax.update_datalim([(ceiling / 1e3,) * 2, (ceiling,) * 2], axis == "x", axis == "y")
+    follow(ax, np.r_[values.ravel(), np.ravel(limits)], ceiling, axis)
+    if not own and not np.isfinite(getattr(ax.dataLim, f"interval{axis}")).all():
+        top = 1 if ceiling == LARGEST else ceiling  # Nothing is on the scale, so any will do.
+        follow(ax, [top / 1e3, top], axis=axis)
 
 
 def below_outliers(values: ArrayLike) -> float:

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -53,3 +55,36 @@ def test_any_estimate_against_a_swept_number():
     assert [x.get_text() for x in by_method.get_xticklabels()] == ["a", "b"]
     with pytest.raises(tdjax.InputError, match="Choose from method, mrp, tau"):
         plots.against(levels, "c")
+
+
+def tails(estimate, upper, stepsizes=(1e-4, 5e-4)):
+    limits = {"estimate": estimate, "lower": np.divide(estimate, 2), "upper": upper}
+    found = {name: (("method", "stepsize"), x) for name, x in limits.items()}
+    return xr.Dataset(found, {"stepsize": [*stepsizes]})
+
+
+@pytest.mark.parametrize(
+    ("estimate", "upper"),
+    [
+        ([[0, 0]], [[0.01, 0.01]]),
+        ([[0, 0]], [[0, 0]]),
+        ([[np.inf, np.inf]], [[np.inf, np.inf]]),
+        ([[0.5, 0], [0.1, 1e-17]], [[0.6, 0.01], [0.2, 2e-17]]),
+    ],
+)
+def test_a_zero_is_never_drawn_as_another_number(estimate, upper):
+    ax = plots.against(tails(estimate, upper), "stepsize")
+    low, high = ax.get_ylim()
+    points = [x.get_ydata() for x in ax.lines if x.get_marker() in "os" and x.get_clip_on()]
+    seen = {y for y in np.concatenate(points) if low <= y <= high}
+    assert high < 10 and seen == {*np.ravel(estimate)} - {0, np.inf}
+
+
+@pytest.mark.parametrize("numbers", [[1e-4], [1e-4, 5e-4], [2, 3, 4]])
+def test_the_ticks_of_a_narrow_sweep_can_be_read(numbers):
+    ones = np.ones((1, len(numbers)))
+    ax = plots.against(tails(ones, 2 * ones, numbers), "stepsize")
+    ax.figure.draw_without_rendering()
+    boxes = [x.get_window_extent() for x in ax.get_xticklabels()]
+    assert not any(a.overlaps(b) for a, b in pairwise(boxes))
+    assert numbers[0] < 1 or (ax.get_xticks() % 1 == 0).all()

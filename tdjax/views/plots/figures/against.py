@@ -32,6 +32,7 @@ from tdjax.views.plots.variants import (
 from tdjax.views.tables import latex
 
 WIDE = 10  # Numbers that span this ratio get a log axis.
+MOST_TICKS = 5  # along any other axis of numbers
 DODGE = 0.6  # of the space between two labels, over which their points spread
 NUMBERS = ("quantile", "level", "epsilon", "delta")
 CAVEAT = "has a note, or diverged runs"
@@ -77,7 +78,7 @@ def against(
 
     ax, values = canvas.axes(ax), dataset["estimate"].to_numpy()
     ax.set(xlabel=canvas.plain(estimates.NAMES.get(x, x)), ylabel=_quantity(dataset))
-    curves.value_axis(ax, values, ceiling)
+    curves.value_axis(ax, values, ceiling, limits=dataset[["lower", "upper"]].to_array())
     _x_axis(ax, at, None if is_number else estimates.texts(dataset[x].to_numpy()))
     joined = "-" if is_number else ""
     for label, style, _ in series if others or labels is not None else ():
@@ -173,8 +174,12 @@ def _x_axis(ax: Axes, at: np.ndarray, words: list[str] | None) -> None:
         canvas.name_ticks(ax.xaxis, words)
         ax.set_xlim(-0.5, len(words) - 0.5)
         ax.grid(False, axis="x")
-    elif 0 < WIDE * np.nanmin(at) <= np.nanmax(at):
+    elif len(places := np.unique(at[~np.isnan(at)])) <= 1:
+        ax.set_xticks(places, estimates.texts(places))
+    elif 0 < WIDE * places[0] <= places[-1]:
         ticks.logarithmic(ax, "x")
+    else:  # matplotlib leaves no room for numbers as long as 0.00015.
+        ax.locator_params("x", nbins=MOST_TICKS, integer=at.dtype.kind in "iu")
 
 
 def _draw(
