@@ -47,7 +47,7 @@ class Result(BaseResult):
         >>> result.samples.potential.dims, result.sel(stepsize=0.1).samples.potential.dims
         (('stepsize', 'run', 'step'), ('run', 'step'))
         """
-        picks = selection.picks_of(self.experiment, labels, "sel")
+        picks = selection.picks_of(selection.choices(self.experiment), labels, "sel")
         return Result(*selection.selected(self.kept, self.origin, picks))
 
     def mean(self, statistic: str, confidence: float = 0.95) -> xr.Dataset:

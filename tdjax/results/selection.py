@@ -16,18 +16,18 @@ from tdjax.results.origin import Origin
 from tdjax.results.summary.summary import Summary
 
 Picks = dict[str, int | list[int]]  # by dimension: a position, which drops it, or a list of them
+Choices = dict[str, tuple[str, np.ndarray]]  # what can be selected by: its dimension and labels
 
 
-def choices(experiment: Experiment) -> dict[str, tuple[str, np.ndarray]]:
-    """What can be selected by, with its dimension and labels."""
+def choices(experiment: Experiment) -> Choices:
     others = other_labels(experiment).items()
     unique = {name: x for name, x in others if len(set(x[1])) == len(x[1])}
     return {name: (name, labels) for name, labels in experiment.axes.items()} | unique
 
 
-def picks_of(experiment: Experiment, wanted: object, argument: str) -> Picks:
+def picks_of(known: Choices, wanted: object, argument: str) -> Picks:
     """The positions of the labels that are `wanted`. A refusal names `argument`."""
-    known, picks = choices(experiment), Picks()
+    picks = Picks()
     if not isinstance(wanted, Mapping) or wanted.keys() - known.keys():
         swept = ", ".join(known) or "nothing"
         raise InputError(f"{argument}: found {wanted!r}. This result sweeps {swept}.")

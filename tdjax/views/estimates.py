@@ -11,6 +11,7 @@ from tdjax.problem.errors import InputError
 from tdjax.results.description import SYMBOLS, distinct
 from tdjax.results.intervals import LEVEL, TAIL
 from tdjax.results.labels import shown_by
+from tdjax.results.selection import Choices
 
 NAMES = SYMBOLS | {"mrp": "model"}
 ABOUT = ["statistic", "estimand", "runs", "confidence"]  # the attributes that describe an estimate
@@ -65,6 +66,16 @@ def ordered(dataset: xr.Dataset) -> list[str]:
     """The dimensions: the variants' first, then the step, then what was asked of them."""
     dims = dict.fromkeys(str(dim) for x in dataset.data_vars.values() for dim in x.dims)
     return sorted(dims, key=lambda dim: (dim in (*ASKED, "point"), dim == "step"))
+
+
+def choices(dataset: xr.Dataset) -> Choices:
+    """The coordinates that tell the places along a dimension apart."""
+    along = {str(name): x for name, x in dataset.coords.items() if x.ndim == 1}
+    return {
+        name: (str(x.dims[0]), x.to_numpy())
+        for name, x in along.items()
+        if name in x.dims or (is_number(x) and len(np.unique(x)) == len(x))
+    }
 
 
 def points(dataset: xr.Dataset, dims: list[str]) -> list[Index]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 
 import tdjax
 
@@ -36,4 +37,6 @@ def test_a_grid_is_split_merged_tabled_and_drawn(cli, tmp_path):
     assert cli(f"{grid} --out all.nc --plot all.svg").status == 0
     for name in ("all.csv", "figure.csv"):
         assert repr(whole[-1]["estimate"]) in (tmp_path / name).read_text()
+    assert cli("plot all.nc --only gamma=0.9 --only step=60 --csv some.csv").status == 0
+    assert np.allclose(pd.read_csv("some.csv").estimate, [x["estimate"] for x in whole[-2:]])
     assert "7/8" in cli(f"{grid} --part 2/2").err

@@ -60,6 +60,7 @@ def plot(
     if out is None and csv is None:
         raise InputError("out: name a file to write, as in --out figure.pdf or --csv figure.csv.")
     from tdjax.results.selection import choices
+    from tdjax.views import estimates
     from tdjax.views.plots.files import checked_path
 
     paths = [picture_path("out", out)] if out is not None else []
@@ -67,7 +68,11 @@ def plot(
     if any(path.resolve() == user_path(result).resolve() for path in paths):
         raise InputError(f"out: {result!r} is the result itself. Choose another name.")
     levels, loaded = o.numbers("quantiles", quantiles), tdjax.load(result)
-    axes = choices(loaded.experiment) if isinstance(loaded, tdjax.Result) else {}
+    axes = (
+        choices(loaded.experiment)
+        if isinstance(loaded, tdjax.Result)
+        else estimates.choices(loaded)
+    )
     numeric = {name for name, (_, labels) in axes.items() if labels.dtype.kind in "if"}
     options = {
         "q": levels[0] if len(levels) == 1 else levels or None,

@@ -23,7 +23,7 @@ from tdjax.results.description import axis_names
 from tdjax.results.intervals import LIMITS
 from tdjax.results.names import known_statistic
 from tdjax.results.result import Result
-from tdjax.results.selection import picks_of
+from tdjax.results.selection import choices, picks_of
 from tdjax.studies.certificate import Certificate, certify
 from tdjax.views.plots import canvas, curves
 from tdjax.views.plots.canvas import Style
@@ -213,7 +213,7 @@ def picked(result: Result, only: Only) -> dict[str, list[int]]:
     """The positions that are kept along each swept dimension."""
     if not isinstance(result, Result):
         raise InputError(f"result: found {type(result).__name__}. Pass what `simulate` returned.")
-    picks = picks_of(result.experiment, only or {}, "only")
+    picks = picks_of(choices(result.experiment), only or {}, "only")
     axes = result.experiment.axes.items()
     return {name: np.ravel(picks.get(name, range(len(x)))).tolist() for name, x in axes}
 

@@ -13,6 +13,7 @@ from tdjax.results.base import at_last_step
 from tdjax.results.intervals import LEVEL, LIMITS
 from tdjax.results.labels import are_positions, shown_by
 from tdjax.results.result import Result
+from tdjax.results.selection import picks_of
 from tdjax.views import estimates
 from tdjax.views.estimates import ASKED, SENTENCES, Estimates, Index, ordered
 from tdjax.views.plots import canvas, curves, ticks
@@ -58,8 +59,8 @@ def against(
             quantile at its last step.
         x: a dimension, or a number along one, such as "tau" or "gamma". By default the first
             swept number, or else the first dimension.
-        statistic, q, only: for a Result: by default its first error, 0.99, and all its variants.
-        labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
+        statistic, q: for a Result: by default its first error and 0.99.
+        only, labels, ax, legend, tex: as for every figure; see `tdjax.plots`.
 
     >>> import tdjax
     >>> mrp, phi = tdjax.chains.garnet(states=20), tdjax.features.gaussian(20, dim=4)
@@ -102,10 +103,12 @@ def _shown(
         found = at_last_step(result).quantile(statistic, 0.99 if q is None else q).isel(step=-1)
         ceiling = common_ceiling(shown, statistic, [x.of(found) for x in shown])
         return estimates.as_dataset(found.isel(picked(result, only))), ceiling
-    if (statistic, only) != (None, None) or q is not None:
-        raise InputError("result: statistic, q and only are for a Result. Use the estimate's sel.")
+    if statistic is not None or q is not None:
+        raise InputError("result: it holds no runs to choose a statistic or quantile from.")
     if not {*LIMITS} <= {*(dataset := estimates.as_dataset(result)).data_vars}:
         raise InputError("result: it has no estimate, lower and upper. Pass one that has limits.")
+    picks = picks_of(estimates.choices(dataset), only or {}, "only")
+    dataset = dataset.isel({dim: np.ravel(kept) for dim, kept in picks.items()})
     return dataset, curves.below_outliers(dataset["estimate"].to_numpy())
 
 
