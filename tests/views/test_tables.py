@@ -66,12 +66,23 @@ def test_markdown_renders_labels_as_text_with_their_notes(levels):
     assert tdjax.table(levels, across="method").split("|")[1].strip() == "δ"
 
 
+def test_curves_of_two_lengths_have_a_row_for_each_point():
+    dims, values = ("method", "point"), np.array([[0.5, 0.25], [0.75, np.nan]])
+    coords = {"method": ["a", "b"], "level": (dims, 1 / values), "exact": (dims, values > 0)}
+    coords["estimator"] = dims, np.where(values > 0, "plain Monte Carlo", "")
+    curves = xr.Dataset(dict.fromkeys(("estimate", "lower", "upper"), (dims, values)), coords)
+    rows = re.findall(r"(?m)^\| ([ab]) .*?\| +(\S+) \| (\S+) \[", text := tdjax.table(curves))
+    assert rows == [("a", "2", "0.500"), ("a", "4", "0.250"), ("b", "1.3333333", "0.750")]
+    assert "NaN" not in text and "approximate" not in text
+
+
 def test_latex(levels, tmp_path):
     text = tdjax.table({"a": levels, "b": levels}, tmp_path / "t.tex", across="name")
     assert r"$(6.67\;[6.60, 6.73])\times10^{-10}$\textsuperscript{a}" in text
     assert r"$\lambda$ = 5\% \#1 \$x\^{}2\$ \{$\sim$\} $\theta$\textsubscript{0}" in text
     assert r"\#1 $x^2$ \{" in tdjax.table(levels, format="tex", tex=True)
     assert latex.formula("0.5 [-2e9, 2e9]") == r"0.5\;[-2\times10^{9}, 2\times10^{9}]"
+    assert latex.escaped("\"a\" run's td(x='b')") == "``a'' run's td(x=`b')"
     if shutil.which("pdflatex"):
         paper = (
             r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}"
@@ -116,8 +127,11 @@ def test_a_command_sweeps_a_family_and_writes_its_table(cli):
     rows = pd.read_csv("t.csv").query("statistic == 'potential' and quantile == 0.99 and tau == 10")
     found = tdjax.load("r.nc").sel(tau=10).quantile("potential", 0.99)
     np.testing.assert_allclose(rows["upper"], found["upper"][0], rtol=1e-12)
+    left = tdjax.load("r.nc").sel(tau=10).share_left().estimate[0]
+    np.testing.assert_allclose(rows["share left"], left, rtol=1e-12)
+    assert pd.read_csv("t.csv").query("statistic == 'sup_norm'")["share left"].isna().all()
     assert cli("merge r.nc --json --table t.tex").status == 0
-    assert r"$\tau$ & step" in Path("t.tex").read_text()
+    assert r"$\tau$ & step & share left" in Path("t.tex").read_text()
     Path("notes.md").write_text("mine")
     assert "--overwrite" in cli("inspect two_state --table notes.md").err
     assert cli("inspect two_state --table notes.md --overwrite").status == 0

@@ -22,6 +22,7 @@ ESCAPES = {sign: f"$\\{name}$" if name[1:] else f"${name}$" for sign, name in SI
 ESCAPES |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
 ESCAPES |= {"^": r"\^{}", "`": r"\`{}", '"': "''", "[": "{[}", "]": "{]}"}
 SCRIPTS = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
+OPENING = re.compile(r"(?<![^\s(=])''?(?=[^\s',)])")  # a quote before a word, which TeX must turn
 EXPONENT = re.compile(r"(?<![\d.])(\d[\d.]*)e([-+]?\d+)")
 
 
@@ -61,7 +62,8 @@ def escaped(text: str, tex: bool = False) -> str:
         return ESCAPES.get(char, char)
 
     def words(piece: str) -> str:
-        return re.sub("-(?=-)", "-{}", "".join(map(character, piece)))
+        text = re.sub("-(?=-)", "-{}", "".join(map(character, piece)))
+        return OPENING.sub(lambda quote: "`" * len(quote[0]), text)
 
     return "".join(x if is_formula else words(x) for x, is_formula in pieces(text, tex))
 

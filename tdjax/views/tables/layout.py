@@ -75,8 +75,13 @@ def laid_out(dataset: xr.Dataset, across: Across, digits: int | None) -> Table:
 
     headers = [[estimates.title(dataset, dim)] for dim in down]
     headers += [[NAMES.get(name, name)] for name in by_row] + [header(*x) for x in columns]
-    rows = [*map(row, points(dataset, down))]
+    rows = [row(place) for place in points(dataset, down) if not _is_padding(dataset, place)]
     return Table(headers, rows, len(down), notes.lines())
+
+
+def _is_padding(dataset: xr.Dataset, place: Index) -> bool:
+    """Whether a row lies past the end of its rare curves."""
+    return place.get("point", 0) > 0 and bool(dataset["estimate"].isel(place).isnull().all())
 
 
 def checked_across(dataset: xr.Dataset, across: object) -> list[str]:
@@ -90,6 +95,8 @@ def checked_across(dataset: xr.Dataset, across: object) -> list[str]:
 
 def _usual_across(dataset: xr.Dataset) -> list[str]:
     """What was asked for, such as quantiles, or else the methods, if they make few columns."""
+    if "point" in dataset.dims:  # Rare curves share no levels, so they share no rows.
+        return []
     sizes, found = {dim: dataset.sizes[dim] for dim in ordered(dataset)}, list[str]()
     for dim in (x for x in ASKED if sizes.get(x, 1) > 1):
         if np.prod([sizes[x] for x in [*found, dim]]) <= MOST_ACROSS:

@@ -53,6 +53,8 @@ class Notes:
 
     def _of(self, at: Index) -> list[str]:
         here = {x: item(self.coords[x], at) for x in (*SENTENCES, *FLAGS) if x in self.coords}
+        if "estimator" in self.coords and not item(self.coords["estimator"], at):
+            here.pop("exact", None)  # Nothing was estimated, so there are no limits to speak of.
         flagged = [note for name, (value, note) in FLAGS.items() if here.get(name) == value]
         return flagged + [x for name in SENTENCES if isinstance(x := here.get(name), str) and x]
 

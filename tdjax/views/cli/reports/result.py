@@ -116,7 +116,12 @@ def write_result(
         tables = [_quantiles(result, result.experiment.statistics, levels)]
     else:
         tables = _shown_tables(result, levels)
-    notes = [*share_notes(result, first_shares(result)), *undefined_notes(result)]
+    if (shares := first_shares(result)) is not None:
+        left = shares.estimate.sel(step=tables[0].step).reset_coords(drop=True)
+        if file.is_csv:  # It has rows for each statistic, and the share is only the first's.
+            left = left.where(tables[0]["statistic"] == shares.attrs["statistic"])
+        tables[0] = tables[0].assign_coords({"share left": left.variable})
+    notes = [*share_notes(result, shares), *undefined_notes(result)]
     file.write([*tables, *inference.estimates(result, target)], notes=notes)
 
 
