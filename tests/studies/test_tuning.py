@@ -58,6 +58,12 @@ def test_each_problem_keeps_its_own_number_whatever_its_units(tmp_path):
                 tdjax.simulate(*other, method, **SIZE)
 
 
+def test_the_numbers_are_labelled_as_a_result_is():
+    best = tdjax.tune([MRP, MRP.with_gamma(0.6)], PHI, LAST, **SIZE)
+    assert best.numbers.gamma.values.tolist() == [0.5, 0.6]
+    assert tdjax.table(best.numbers).startswith("| γ ")
+
+
 def test_a_factor_scales_a_methods_own_steps(tmp_path):
     """Srikant and Ying's method is a tiny constant stepsize, with the last iterate."""
     tuned = [tdjax.tune(MRP, PHI, x, **SIZE) for x in (methods.srikant, LAST(1))]

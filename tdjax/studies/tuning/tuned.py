@@ -21,6 +21,7 @@ from tdjax.problem.parameters import probability, whole
 from tdjax.problem.quadratics import EXTRA_ERRORS
 from tdjax.results import intervals, names
 from tdjax.results.description import axis_names
+from tdjax.results.labels import other_labels
 from tdjax.results.origin import Origin
 from tdjax.results.result import Result
 from tdjax.simulation import hosts
@@ -187,7 +188,8 @@ def _searched(objective: Objective, problem: Experiment, runs: int) -> search.Be
 def _labelled(experiment: Experiment, name: str, found: list[search.Best]) -> xr.DataArray:
     axes = {axis: labels for axis, labels in experiment.axes.items() if axis != name}
     shape, (numbers, _, at_limit) = experiment.shape[:-1], zip(*found, strict=True)
-    coords = {**axes, "at_limit": ([*axes], np.reshape(at_limit, shape))}
+    others = {key: x for key, x in other_labels(experiment).items() if key != name}
+    coords = {**axes, **others, "at_limit": ([*axes], np.reshape(at_limit, shape))}
     return xr.DataArray(np.reshape(numbers, shape), coords, [*axes], name)
 
 
