@@ -1,8 +1,9 @@
 """Methods side by side on the same paths: as published, and tuned."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, Unpack
 
@@ -34,6 +35,7 @@ class _Row(NamedTuple):
     label: str
     method: Method
     is_tuned: bool
+    objection: str = ""  # why it cannot run
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,16 +106,19 @@ def compare(
     if methods is None:
         methods = usual_methods(mrp, phi)
     listed = [methods] if isinstance(methods, Method) else methods
-    given = search_experiment(mrp, phi, listed, steps, options)
+    experiment_of = partial(search_experiment, mrp, phi, steps=steps, options=options)
+    planned = [*_rows(listed, tuned, experiment_of)]
+    if not (able := [row.method for row in planned if not (row.is_tuned or row.objection)]):
+        raise InputError(planned[0].objection)
+    given = experiment_of(able)  # A method that does not run has no say in what is measured.
     statistic = names.known_statistic(given, statistic)
     searching = options | {"out": None}
-    planned = [*_rows(given, listed, tuned)]
     if baseline and given.methods[0].takes_features:
         planned.append(_Row(f"{BASELINE}, tuned", known.td(1, "tail"), True))
 
     rows, chosen, cannot_run = dict[str, Method](), dict[str, Tuned](), dict[str, str]()
     labels = apart([row.label for row in planned]).tolist()
-    for label, (_, method, is_tuned) in zip(labels, planned, strict=True):
+    for label, (_, method, is_tuned, objection) in zip(labels, planned, strict=True):
         if is_tuned:
             try:
                 with warnings.catch_warnings(action="ignore", category=LimitWarning):
@@ -121,12 +126,10 @@ def compare(
                 rows[label] = chosen[label].method
             except InputError as error:
                 cannot_run[label] = str(error)
-        elif reason := _objection(given, method):
-            cannot_run[label] = reason
+        elif objection:
+            cannot_run[label] = objection
         else:
             rows[label] = method
-    if not rows.keys() - chosen.keys():
-        raise InputError(next(iter(cannot_run.values())))
     with warnings.catch_warnings(action="ignore", category=SlowLearningWarning):
         return Comparison(simulate(mrp, phi, rows, steps=steps, **options), chosen, cannot_run)
 
@@ -141,26 +144,32 @@ def usual_methods(mrp: Models, phi: Features) -> list[Method]:
     return [ours, *others]
 
 
-def _rows(experiment: Experiment, given: Methods, tuned: bool) -> Iterator[_Row]:
+def _rows(
+    given: Methods, tuned: bool, experiment_of: Callable[[Method], Experiment]
+) -> Iterator[_Row]:
     """Each method's variants, and then its tuned rows. A sweep of stepsizes has one tuned row."""
-    methods, labels = experiment.methods, iter(experiment.axes["method"])
+    methods, axes = methods_of(given)
+    labels = iter(axes["method"])
     keys = given if isinstance(given, Mapping) else apart([each.name for each in methods])
     for key, method in zip(keys, methods, strict=True):
-        yield from (_Row(str(next(labels)), variant, False) for variant in method.variants)
-        if tuned and method.stepsize_name and not _objection(experiment, method):
+        objections = [_objection(experiment_of, variant) for variant in method.variants]
+        for variant, objection in zip(method.variants, objections, strict=True):
+            yield _Row(str(next(labels)), variant, False, objection)
+        if tuned and method.stepsize_name and not any(objections):
             unit = method.with_stepsize(1.0)
             others = methods_of({str(key): unit})[1]["method"]
             for label, variant in zip(others, unit.variants, strict=True):
                 yield _Row(f"{label}, tuned", variant, True)
 
 
-def _objection(experiment: Experiment, method: Method) -> str | None:
-    """Why the method cannot run on one of the problems; None if it can run on all."""
+def _objection(experiment_of: Callable[[Method], Experiment], method: Method) -> str:
+    """Why the method cannot run on one of the problems; empty if it can run on all."""
     try:
-        for (rules,) in experiment.part(methods=[method]).rules:
+        experiment = experiment_of(method)
+        for (rules,) in experiment.rules:
             with jax.enable_x64(experiment.dtype == np.float64):
                 for rule in rules:
                     rule.staged(experiment.dim, experiment.steps, experiment.dtype)
     except InputError as reason:
         return str(reason)
-    return None
+    return ""

@@ -60,3 +60,19 @@ def test_each_method_is_followed_by_its_tuned_self_which_has_no_guarantee():
     high = found.result.quantile("potential", 0.99).estimate.isel(step=-1).values
     assert (high[:, 1] < high[:, 0] / 2).all() and (high[:, 4:] < high[:, 2:4]).all()
     np.testing.assert_allclose(high[:, 1], high[:, 4], rtol=0.05)  # Both are a constant stepsize.
+
+
+def test_a_method_without_a_fixed_point_here_is_listed_and_the_rest_run():
+    problem = tdjax.chains.collision(), tdjax.features.collision()
+    rivals = [methods.implicit_td(0.1), methods.td(0.1)]
+    found = tdjax.compare(*problem, rivals, steps=5, runs=8, baseline=False)
+    assert [*found.result.experiment.axes["method"]] == ["td"]
+    assert "on-policy method" in found.cannot_run["implicit_td"]
+
+
+def test_a_method_that_cannot_run_does_not_choose_what_is_tuned_for():
+    unmeasured = methods.custom(lambda theta, memory, z, eta: (theta, memory), 1, memory=abs)
+    rivals, size = [methods.td(0.1), unmeasured], {"steps": 50, "runs": 8, "sampling": "iid"}
+    found = tdjax.compare(MRP, PHI, rivals, **size)
+    (best,) = found.tuned.values()
+    assert found.cannot_run and "true_error" not in best.result.experiment.statistics

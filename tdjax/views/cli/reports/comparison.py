@@ -50,10 +50,7 @@ def print_comparison(model: str, comparison: Comparison, statistic: str | None, 
         ),
     )
     print("\nBrackets are 95% intervals. Each method is charged for every transition sampled.")
-    if comparison.tuned:
-        aim = statistic or result.experiment.statistics[0]
-        print(f"Tuned rows minimise the 99% {aim} on other runs, and carry no guarantee.")
-    for note in share_notes(result, shares):
+    for note in (*_tuning_notes(comparison, statistic), *share_notes(result, shares)):
         print(output.printable(note))
     print_left_out(result)
 
@@ -74,8 +71,14 @@ def write_comparison(file: TableFile, comparison: Comparison, statistic: str | N
     file.write(
         columns,
         across=None if file.is_csv else "name",
-        notes=[*share_notes(result, shares), *missing],
+        notes=[*_tuning_notes(comparison, statistic), *share_notes(result, shares), *missing],
     )
+
+
+def _tuning_notes(comparison: Comparison, statistic: str | None) -> list[str]:
+    aim = statistic or comparison.result.experiment.statistics[0]
+    note = f"Tuned rows minimise the 99% {aim} on other runs, and carry no guarantee."
+    return [note] * bool(comparison.tuned)
 
 
 def _reasons(cannot_run: dict[str, str]) -> dict[str, str]:
@@ -95,7 +98,8 @@ def _print_methods(rows: list[Document], cannot_run: dict[str, str]) -> None:
         known = (symbol for name, symbol in EXTRA_INPUTS.items() if name in row["inputs"])
         guarantee = f"none here: {row['outside']}" if row["outside"] else row["guarantee"]
         source = row["evidence"] or row["citation"]
-        return [row["method"], ", ".join(known) or "none", row["projection"], source, guarantee]
+        inputs = ", ".join(known) or "none"
+        return [row["method"], inputs, row["projection"], source, guarantee or "none on record"]
 
     missing = ([x, "", "", "", f"cannot run: {why}"] for x, why in _reasons(cannot_run).items())
     headers = ["method", "extra inputs", "projection", "formula from", "guarantee"]
