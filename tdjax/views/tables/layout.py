@@ -45,7 +45,11 @@ def laid_out(dataset: xr.Dataset, across: Across, digits: int | None) -> Table:
     notes = Notes(dataset, {name: dataset[name] for name in lone} | fixed)
 
     # A coordinate of the columns alone stands in their headers, and any other has a column.
-    varying = {name: c for name, c in others.items() if name not in fixed}
+    varying = {
+        name: c.squeeze([x for x in c.dims if x not in down + wide])
+        for name, c in others.items()
+        if name not in fixed
+    }
     above = {name: c for name, c in varying.items() if set(c.dims) <= set(wide)}
     beside = {name: c for name, c in varying.items() if name not in above}
     by_row = [name for name, c in beside.items() if set(c.dims) <= set(down)]
