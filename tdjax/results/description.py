@@ -16,6 +16,7 @@ from tdjax.results.shares import BARELY_MOVED, made_no_update
 MOST_ROWS, END_ROWS = 16, 4  # a longer table shows only its ends
 LEVELS = 0.5, 0.99
 MOST_TABLES, MOST_NAMED = 2, 4
+NO_FLOOR = 1e-16  # of the initial error; a lower floor is what rounding leaves of 0
 SYMBOLS = {"gamma": "γ", "tau": "τ", "omega": "ω", "delta": "δ", "epsilon": "ε", "lam": "λ"}
 
 
@@ -94,7 +95,8 @@ def share_notes(result: BaseResult, shares: xr.Dataset | None) -> list[str]:
     if shares is not None:
         last, name = shares.isel(step=-1), shares.attrs["statistic"]
         median = "median " * (experiment.theta0_scale is not None)
-        floor = f", above a floor of {spread(last['floor'])}" * last["floor"].any().item()
+        floors = last["floor"].where(last["floor"] > NO_FLOOR * last["initial"], 0)
+        floor = f", above a floor of {spread(floors)}" * floors.any().item()
         notes.append(
             f"The {median}initial {name} is {spread(last['initial'])}; "
             f'"left" is the median run\'s share of it{floor}.'

@@ -53,3 +53,9 @@ def test_a_floor_is_not_counted_and_thinning_past_the_horizon_is_named():
     assert left.estimate[0] < 0.05 and left.estimate[1] == pytest.approx(1)
     assert "all 200 steps: (td(stepsize=0.02, average='last', thin=201))." in words(result)
     assert "Barely" not in words(result)
+
+
+def test_rounding_is_no_floor():
+    problem = tdjax.chains.boyan(), tdjax.features.hat(13, dim=4)  # These features hold V.
+    unmeasured = methods.custom(lambda theta, memory, z, eta: (z.phi, memory), 1)
+    assert "share of it. " in words(tdjax.simulate(*problem, unmeasured, steps=1, runs=8))

@@ -71,7 +71,7 @@ def test_a_method_without_a_fixed_point_here_is_listed_and_the_rest_run():
 
 
 def test_a_method_that_cannot_run_does_not_choose_what_is_tuned_for():
-    unmeasured = methods.custom(lambda theta, memory, z, eta: (theta, memory), 1, memory=abs)
+    unmeasured = methods.custom(lambda theta, memory, z, eta: (z.phi, memory), 1, memory=abs)
     rivals, size = [methods.td(0.1), unmeasured], {"steps": 50, "runs": 8, "sampling": "iid"}
     found = tdjax.compare(MRP, PHI, rivals, **size)
     (best,) = found.tuned.values()
