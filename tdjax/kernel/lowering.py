@@ -39,7 +39,7 @@ class _Lowering:
         self.p, self.program = p, program
         self.arrays = dict(zip(program.inputs, arguments, strict=True))
         self.borrowed = {buffer for x in arguments for buffer in x.reads} - set(donated)
-        self.homes = {x: y for x, y in zip(program.outputs, donated, strict=False) if y.pinned}
+        self.homes = dict(zip(program.outputs, donated, strict=False))
         operations = program.operations
         self.reads_left = Counter([*program.outputs, *(x for op in operations for x in op.inputs)])
         self.reread = {
@@ -72,8 +72,8 @@ class _Lowering:
 
     def _settled(self, node: Node, array: Array, primitive: str) -> Array:
         """The array, either worked out now or left to fuse with what reads it."""
-        if (home := self.homes.get(node)) and not self._readers(home):
-            self.p.write([(home, array)])  # At once, which frees its registers.
+        if (home := self.homes.get(node)) and self._stores_early(array, home):
+            self.p.write([(home, array)])
             return home.array()
         once = self.reads_left[node] == 1 and node not in self.reread
         if not self.p.is_small(array.shape):
@@ -86,6 +86,12 @@ class _Lowering:
         else:
             now = array.cost > (MOST_REPEATED if once and self.p.width > 1 else 0)
         return self.p.computed(array) if now else array
+
+    def _stores_early(self, output: Array, home: Buffer) -> bool:
+        """That frees a pinned output's registers, and spares computing a large one twice."""
+        is_alike = (output.shape, output.varying) == (home.shape, home.lanes > 1)
+        is_large = is_alike and not self.p.is_small(home.shape)
+        return (home.pinned or is_large) and not self._readers(home)
 
     def _readers(self, buffer: Buffer) -> int:
         """How many more times an array will be read that loads from this buffer."""

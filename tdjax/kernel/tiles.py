@@ -63,8 +63,9 @@ class Store:
             f"getelementptr i8, ptr {self.pointer}, {offset * self.aval.dtype.itemsize}"
         )
         layout, shape = (group, lanes, lane_strides.get(sweep.axis, 0)), self.aval.shape
-        # A table's long rows are cheaper to load again than to hold.
-        pinned = self.constant and len(shape) > 1 and shape[-1] > sweep.width > 1
+        # A table's rows are cheaper to load again than to hold, unless a loop takes them in pieces.
+        is_long = len(shape) > 1 and 1 < sweep.width < shape[-1] <= sweep.width * sweep.unrolled
+        pinned = self.constant and is_long
         return Buffer(
             code, pointer, shape, self.aval.dtype, *layout, constant=self.constant, pinned=pinned
         )

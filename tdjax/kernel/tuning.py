@@ -83,7 +83,7 @@ def for_vectors(
         # leave some registers free.
         fitting = registers * 5 // 8 // math.ceil(largest / numbers)
         lanes = max(min(fitting, numbers, SIDE_BY_SIDE), 1)
-        step = Sweep(runs, 1 << lanes.bit_length() - 1, numbers, 2 * UNROLLED)
+        step = Sweep(runs, 1 << lanes.bit_length() - 1, numbers, 3 * UNROLLED // 2)
         stops = Sweep(runs, register_bytes // 4, unrolled=2)
         if _footprint(traced.pause)[2] > EDITED_ACROSS:  # Several runs' arrays overfill the cache.
             stops = step._replace(unrolled=UNROLLED // 2)

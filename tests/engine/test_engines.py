@@ -30,6 +30,11 @@ CASES = {
     "stack and sweep": {"phi": dense(3, 11), "method": single_stepsize([1, 2, 3])},
     "long sweep": {"method": td(np.linspace(0.1, 0.9, 19), "tail", 1.0), "dtype": "float32"},
     "wide": {"phi": dense(35), "method": td(0.3, "tail", thin=2), "record": ["theta", "errors"]},
+    "widest": {
+        "mrp": UNEVEN,
+        "phi": tdjax.features.gaussian(600, 420),
+        "method": tdjax.methods.tdc(0.3, lam=0.5, radius=0.4),
+    },
     "wide intervals": {"phi": dense(33), "record": "intervals", "burn_in": 3, "batches": 4},
     "proof": {"phi": dense(9), "record": "proof", "start": 3, "checkpoints": [0, 1, 2, 33]},
     "iid": {"sampling": "iid", "record": "proof", "dtype": "float32"},

@@ -30,9 +30,20 @@ def least_squares(carry, x):
     return (theta + gain * (1 - x @ theta), P - jnp.outer(gain, x @ P)), None
 
 
+def shuffled(carry, x):
+    """Each new array is ready while an old one is still to be read, whole or out of order."""
+    a, b, c = carry
+    new_a, new_c = a[::-1] + x, 2 * c - b
+    return (new_a, a * (new_a @ c), new_c.at[1].set(new_c[0] + c[2])), None
+
+
 def memories(d, rows=3):
-    zeros = jnp.zeros(d)
-    return {delayed: (zeros, jnp.zeros((rows, d)), 0), least_squares: (zeros, jnp.eye(d))}
+    zeros, ramp = jnp.zeros(d), jnp.arange(d) / d
+    return {
+        delayed: (zeros, jnp.zeros((rows, d)), 0),
+        least_squares: (zeros, jnp.eye(d)),
+        shuffled: (ramp, zeros, ramp / 99),
+    }
 
 
 def researched(_, own):
