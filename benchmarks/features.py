@@ -48,9 +48,8 @@ def python_calls(states: int, runs: int) -> dict:
     def plot():
         tdjax.plots.save(kept["first"].plot(), "figure.pdf")
 
-    plan = tdjax.prepare(mrp, phi, method, steps=STEPS, checkpoints=1)
-
     def mean_potential(c):
+        plan = tdjax.prepare(mrp, phi, method, steps=STEPS, checkpoints=1)
         return tdjax.rollout(plan, 0, np.arange(runs // 10), c=c)["potential"].mean()
 
     value, gradient = jax.jit(mean_potential), jax.jit(jax.grad(mean_potential))
