@@ -80,8 +80,8 @@ def for_vectors(
             extents[runs] = RUNS // 4
     elif largest > LARGEST_ACROSS or longest > MOST_ACROSS:
         # Runs go side by side, to hide the wait for each sum, as long as their largest arrays
-        # leave some registers free.
-        fitting = registers * 5 // 8 // math.ceil(largest / numbers)
+        # leave some registers free. A float32 also takes 8 bytes, with what rounding has dropped.
+        fitting = registers * 5 // 8 // math.ceil(8 * largest / register_bytes)
         lanes = max(min(fitting, numbers, SIDE_BY_SIDE), 1)
         step = Sweep(runs, 1 << lanes.bit_length() - 1, numbers, 3 * UNROLLED // 2)
         stops = Sweep(runs, register_bytes // 4, unrolled=2)
