@@ -55,8 +55,10 @@ class _Lowering:
                 self._release(whole)
             results = self._apply(operation, [*map(self._array, operation.inputs)])
             self.reads_left.subtract(operation.inputs)
-            for node, array in zip(operation.outputs, results, strict=True):
-                self.arrays[node] = self._settled(node, array, operation.name)
+            # All count as readers before any is stored, since one may lie in another's home.
+            self.arrays.update(zip(operation.outputs, results, strict=True))
+            for node in operation.outputs:
+                self.arrays[node] = self._settled(node, self.arrays.pop(node), operation.name)
         return [self.arrays.get(node) or self._array(node) for node in self.program.outputs]
 
     def _array(self, node: Node) -> Array:
