@@ -84,7 +84,7 @@ def read_features(source: Source, mrp: MRP, *, model: FilePath | None = None) ->
     >>> read_features(pd.DataFrame({"wet": [0.9, 0.1]}, index=["rain", "sun"]), mrp).T
     array([[0.1, 0.9]])
     """
-    return PerState(mrp.labels, model).features(source)
+    return _beside(mrp, model).features(source)
 
 
 def read_vector(
@@ -95,7 +95,13 @@ def read_vector(
     Labelled input may leave out states of probability 0. A state's label or index is returned as
     it is. `source` may be the bare name of an array in the file `model`.
     """
-    return PerState(mrp.labels, model).law(source, argument)
+    return _beside(mrp, model).law(source, argument)
+
+
+def _beside(mrp: MRP, model: FilePath | None) -> PerState:
+    """The reader of the files that go with a model, which are taken to share its decimal mark."""
+    commas = mrp.reading is not None and mrp.reading.decimal_comma
+    return PerState(mrp.labels, model, decimal_comma=commas)
 
 
 def read_policies(

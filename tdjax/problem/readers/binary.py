@@ -191,7 +191,7 @@ def _mtx(path: Path) -> dict[str, Stored]:
             raise _Refusal(
                 f'"{" ".join(odd[0])}" must be {len(fields)} numbers, as the header says.'
             )
-        values = numbers(np.array(cells, dtype=object), lambda _: str(path), commas=False)
+        values = numbers(np.array(cells, dtype=object), lambda _: str(path), decimal=".")
         body = "".join(" ".join(f"{x:.17g}" for x in row) + "\n" for row in values)
     data = (re.sub("(?i)integer", "real", head, count=1) + body).encode()
     return {"": Stored((rows, columns), lambda: mmread(io.BytesIO(data), spmatrix=False))}

@@ -47,11 +47,12 @@ def read_chain(
         moves = arrays.read_array(found, name, arrays.parsed(layout))
     if not moves.weight.all():
         moves = moves.select(moves.weight != 0)
-    commas = isinstance(found, Sheet) and found.uses_decimal_commas()
+    commas = isinstance(found, Sheet) and found.shows_decimal(",", set(moves.states))
     matlab = any(map(files.is_matlab, (source, rewards, policy, target_policy)))
     inputs = PerState(moves.states, source, moves.actions, commas, first_action, matlab)
 
-    states, reading, reward = States(len(moves.states), moves.states), moves.reading, moves.reward
+    states, reward = States(len(moves.states), moves.states), moves.reward
+    reading = moves.reading._replace(decimal_comma=commas)
     absorbing_ends = episodic and moves.continues is None
     if rewards is not None or reward is None:
         reward, paid = read_rewards(rewards, inputs, moves, absorbing_ends)

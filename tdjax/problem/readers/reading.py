@@ -13,6 +13,7 @@ class Reading(NamedTuple):
     roles: Mapping[str, str]  # the column or axis that plays each role
     ignored: tuple[str, ...] = ()
     rewards: str | None = None  # what they depend on, if they came from elsewhere
+    decimal_comma: bool = False  # whether it writes 1,5 for 1.5, as the files beside it then do
 
     def __str__(self) -> str:
         roles = ", ".join(f"{role}={name}" for role, name in self.roles.items())

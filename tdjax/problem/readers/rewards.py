@@ -37,6 +37,11 @@ def read_rewards(
     if isinstance(source, str) and source == "random":
         return edge_rewards(source, moves.source, moves.target, States(n), episodic), "random"
     if isinstance(source, str) and source.strip() and not is_text(source):
+        if "," in source:
+            raise InputError(
+                f'rewards: "{source}" may be one number or two. Write one reward for all states '
+                "with a point, such as 1.5, or put a reward for each state in a file."
+            )
         source = number(source)
     source = _own(inputs) if source is None else source
     found = inputs.load(source, Wanted("rewards", lambda shape: n in shape, "rewards"))

@@ -1,6 +1,6 @@
 """Any table as one thing: a header, if there is one, above a block of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -17,6 +17,7 @@ from tdjax.problem.readers.cells import (
     label,
     number,
     numbers,
+    shows_decimal,
 )
 from tdjax.problem.readers.labels import Column, counts_from, numbered
 from tdjax.problem.readers.roles import role_of
@@ -93,8 +94,19 @@ class Sheet:
     def holds_integers(self, column: int) -> bool:
         return all(map(is_integer, self.sample(column)))
 
-    def uses_decimal_commas(self) -> bool:
-        return any("," in c and not is_text(c) for j in range(self.width) for c in self.sample(j))
+    def shows_decimal(self, mark: str, labels: Collection[str] = ()) -> bool:
+        """Whether a number has `mark` as its decimal mark. `labels` such as 1,2 are not numbers."""
+        cells = (cell for j in range(self.width) for cell in self.sample(j))
+        return any(shows_decimal(mark, cell) and label(cell) not in labels for cell in cells)
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark, which settles what 1.200 or 1,200 is, as the other cells suggest it."""
+        if self.shows_decimal("."):
+            return "."
+        if self.delimiter == ";":
+            return ","
+        return None if self.shows_decimal(",") else "."
 
     def sample(self, column: int) -> list[str]:
         return [str(cell) for cell in self.body[:_SAMPLE, column]]
@@ -122,7 +134,7 @@ class Sheet:
         def where(k: int) -> str:
             return self.where(k // len(columns), columns[k % len(columns)])
 
-        return numbers(self.body[:, columns], where, self.delimiter == ";")
+        return numbers(self.body[:, columns], where, self.decimal)
 
     def filled(self, places: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """The numbers at these places, which lie in `columns`. None of them may be a gap."""
@@ -188,6 +200,11 @@ def from_rows(rows: Rows, states: Sequence[str] | None) -> Sheet:
         or (0 in sheet.text and sheet.values(0) <= set(above))
     ):
         return _without_totals(replace(sheet, header=above), states)
+    if states and len(above) == 1 and sheet.width == 2 and _may_be_cut(rows.cells, rows.delimiter):
+        raise InputError(
+            f'{rows.name}: "{above[0]}" stands alone above two columns. If they are one, write '
+            "its numbers without commas, such as 1200.5. Otherwise name both columns."
+        )
     sheet = _without_totals(sheet, states)
     # An empty last column is a stray delimiter, unless a square matrix needs it for zeros.
     square = (len(sheet.body) + (0 in sheet.text)) * (states is None)
@@ -200,13 +217,18 @@ def _widened(rows: Rows) -> Row:
     if not any(row[-1].strip() for row in rest):
         return (*first, "")
     side = [row[0] for row in rest]
-    cut = rows.delimiter == "," and all(is_integer(row[-2]) and row[-1].isdigit() for row in rest)
+    cut = _may_be_cut(rest, rows.delimiter)
     if len(set(side)) < len(side) or (cut and not set(side) <= set(first)):
         raise InputError(
             f"{rows.name}, line {rows.lines[0]}: {len(first)} names stand above {len(first) + 1} "
             "columns. Name every column, and write any decimal commas as points."
         )
     return ("", *first)
+
+
+def _may_be_cut(rows: Sequence[Row], delimiter: str) -> bool:
+    """Whether the last two cells of every row may be one number that was cut at its comma."""
+    return delimiter == "," and not any(is_text(",".join(row[-2:])) for row in rows)
 
 
 def _ends_with_totals(sheet: Sheet, states: Sequence[str] | None) -> bool:

@@ -138,9 +138,12 @@ def _delimiter(sample: list[str], decimal_comma: bool) -> str:
     """Of the delimiters in the last lines, the one that cuts them most evenly into numbers."""
     numeric = [line for line in sample if not is_text(line) and not line.startswith(",")]
     with_comma = [line for line in sample if "," in line]
-    one_column = decimal_comma or len(numeric) > len(with_comma)
-    if with_comma and set(with_comma) <= set(numeric) and one_column:
-        return ";"  # It cuts nothing, and marks the commas as decimal.
+    # 1,200.5 may be two cells, even beside a model that has decimal commas.
+    only_commas = decimal_comma and not any("." in line for line in with_comma)
+    one_column = only_commas or len(numeric) > len(with_comma)
+    if numeric and set(with_comma or sample[-2:]) <= set(numeric) and one_column:
+        # Neither cuts anything, and a semicolon marks commas as decimal.
+        return ";" if decimal_comma else "\t"
 
     def score(delimiter: str) -> tuple[int, bool, int]:
         """Rows of one width; whether it is seldom inside a cell; and numbers less text."""
