@@ -106,7 +106,11 @@ class Sheet:
             return "."
         if self.delimiter == ";":
             return ","
-        return None if self.shows_decimal(",") else "."
+        roles = [role_of(name) for name in self.names]
+        roles[0] = roles[0] or "from"  # Row labels often have no name.
+        keys = [j for j, role in enumerate(roles) if role in ("from", "to", "action")]
+        labels = {label(cell) for j in keys for cell in self.sample(j)}
+        return None if self.shows_decimal(",", labels) else "."
 
     def sample(self, column: int) -> list[str]:
         return [str(cell) for cell in self.body[:_SAMPLE, column]]

@@ -93,6 +93,20 @@ def test_labels_with_commas_are_no_decimals(write):
     assert_allclose(read_features(write("4,0\n0,7\n4,7", "phi.csv"), mrp), [[4, 0], [0, 7], [4, 7]])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'from,to,p,reward\n"0,0","0,1",1,1.125\n"0,1","0,0",1,2.375',
+        ',"0,0","0,1",reward\n"0,0",0,1,1.125\n"0,1",1,0,2.375',
+    ],
+)
+def test_labels_with_commas_cast_no_doubt_on_points(write, text):
+    path = write(text)
+    frame = pd.read_csv(path, index_col=0 if text.startswith(",") else None)
+    for source in path, frame:
+        assert_allclose(read_mrp(source, gamma=0.9).mean_reward, [1.125, 2.375])
+
+
 @pytest.mark.parametrize("text", ["warmth\n1,5\n2,25\n7,5", "x\n12,017.25\n-6,982.75\n35,017.25"])
 def test_one_name_above_numbers_with_commas(write, text):
     with pytest.raises(InputError, match="stands alone above two columns"):
