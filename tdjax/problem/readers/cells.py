@@ -29,8 +29,7 @@ _TWO_MARKS = (
 
 def number(cell: str) -> float | None:
     """Read 0.5, 0,5, 1,200.5, 50%, 1/2 or Fortran's 5.0D-01. An empty cell is NaN; text is None."""
-    text = _without_thousands(cell).strip().replace("−", "-").replace(",", ".")
-    text = text.replace("D-", "e-").replace("D+", "e+")
+    text = cell.strip().replace("−", "-").replace(",", ".").replace("D-", "e-").replace("D+", "e+")
     try:
         if text.endswith("%"):
             return float(text[:-1]) / 100
@@ -39,7 +38,8 @@ def number(cell: str) -> float | None:
             return float(numerator) / float(denominator)
         return float(text or "nan")
     except (ValueError, ZeroDivisionError):
-        return None
+        plain = _without_thousands(cell)
+        return None if plain == cell else number(plain)
 
 
 def is_text(cell: str) -> bool:

@@ -141,7 +141,8 @@ def _delimiter(sample: list[str], decimal_comma: bool) -> str:
     # 1,200.5 may be two cells, even beside a model that has decimal commas.
     only_commas = decimal_comma and not any("." in line for line in with_comma)
     one_column = only_commas or len(numeric) > len(with_comma)
-    if numeric and set(with_comma or sample[-2:]) <= set(numeric) and one_column:
+    may_be_cut = with_comma or sample[-2:]  # The last lines are below any header.
+    if one_column and set(may_be_cut) <= set(numeric):
         # Neither cuts anything, and a semicolon marks commas as decimal.
         return ";" if decimal_comma else "\t"
 
