@@ -44,6 +44,7 @@ class Source(NamedTuple):
         machine = llvm.Target.from_triple(triple).create_target_machine(processor, features, opt=2)
         header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{triple}"\n'
         module = llvm.parse_assembly(header + text)
+        # A few chosen passes would compile a third sooner, but run 24 to 29 features slower.
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         # The code is vectorised already, and a second copy of a step might round differently.
         options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
